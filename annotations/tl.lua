@@ -555,7 +555,7 @@ local Pipeline = {}
 ---@field spread? number The share of its mean by which a length may vary either way.
 ---@field prefix? integer The first tokens of a prompt, which all share.
 ---@field trace? string A CSV or JSON Lines file of requests, in place of `prompt` and `output`.
----@field time_unit? "s"|"ms"|"us"|"ns" That of the trace's times.
+---@field time_unit? "days"|"s"|"ms"|"us"|"ns" That of the trace's times.
 ---@field concurrency? integer Clients, each of which waits for its answer. As many as fit by default.
 ---@field static? boolean The clients are one batch, which runs to its end.
 ---@field rate? number Requests a second, in place of clients.

@@ -47,6 +47,7 @@ func hasTimes(c call) int {
 func predictServing(c call) int {
 	defer c.keepLastReport()()
 	c, deployment, load := c.deployment()
+	defer c.raiseBadPrice()
 	r, err := serving.Predict(c.context(), deployment, load, c.arg(4, "curve").flag())
 	c.check(err)
 	r.Settings, _ = c.plainData(c.CheckTable(2)).(map[string]any)
@@ -58,6 +59,7 @@ func predictServing(c call) int {
 func fewestReplicas(c call) int {
 	defer c.keepLastReport()()
 	c, deployment, load := c.deployment()
+	defer c.raiseBadPrice()
 	var goal serving.Goal
 	c.arg(2, "the goal").overlay(&goal)
 	size, err := serving.Fewest(c.context(), deployment, load, goal, c.CheckInt(3))
@@ -76,7 +78,8 @@ func (m *Module) keepLastReport() (restore func()) {
 
 // deployment reads the first argument, and returns a call that fails in the name of its caller.
 func (c call) deployment() (named call, d serving.Deployment, load serving.Load) {
-	field := c.arg(1, "the deployment").options("caller", "backend", "engine", "decode", "prefill", "trace", "load", "positions")
+	keys := []string{"caller", "backend", "engine", "decode", "prefill", "trace", "load", "positions"}
+	field := c.arg(1, "the deployment").options(keys...)
 	d.Backend = field("backend").backend()
 	d.Positions = or(field("positions"), input.int, 0)
 	field("engine").overlay(&d.Engine)

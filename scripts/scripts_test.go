@@ -82,7 +82,7 @@ func TestExamples(t *testing.T) {
 	if err != nil || len(names) == 0 {
 		t.Fatalf("found %d scripts: %v", len(names), err)
 	}
-	for _, name := range append(names, "fit/runs_test.lua") {
+	for _, name := range append(names, "fit/runs_test.lua", "fit/serving/runs_test.lua") {
 		if name == "train_gpt.lua" { // The command's own tests run it, for a few steps.
 			continue
 		}

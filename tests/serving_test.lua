@@ -48,7 +48,9 @@ test.case("a window keeps only its last tokens", function(t)
 end)
 
 test.case("a recurrent state has one size at any length", function(t)
-  local function at(prompt) return request_bytes { model = "nemotron3-nano-30b-a3b", backend = b200_8, prompt = prompt } end
+  local function at(prompt)
+    return request_bytes { model = "nemotron3-nano-30b-a3b", backend = b200_8, prompt = prompt }
+  end
   local of_attention, least_state = 6 * 2 * 2 * 128 * 2, 23 * 64 * 64 * 128 * 2
   t:close(at(1063) - at(63), 1000 * of_attention, { rtol = 0.01 })
   t:equal(at(63) > least_state, true)
@@ -64,7 +66,9 @@ test.case("a lone client is bound by memory as it decodes, and by arithmetic in 
 end)
 
 test.case("a step reads the experts that its tokens visit", function(t)
-  local function tpot(clients) return serving({ model = "qwen3-30b-a3b", static = true, concurrency = clients }).tpot_seconds end
+  local function tpot(clients)
+    return serving({ model = "qwen3-30b-a3b", static = true, concurrency = clients }).tpot_seconds
+  end
   local all_experts = 2 * 48 * 128 * 3 * 2048 * 768 / 3.35e12
   t:equal({ tpot(1) < all_experts / 2, tpot(64) > all_experts * 0.8 }, { true, true })
 end)

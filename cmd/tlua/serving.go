@@ -85,7 +85,7 @@ func defineServingSettings(flags *pflag.FlagSet, ofDegrees string) {
 	flags.Float64("spread", 0, "the share of its mean by which a length may vary either way")
 	flags.Int("prefix", 0, "the first tokens of a prompt, which all share")
 	flags.String("trace", "", "a CSV or JSON Lines `FILE` of requests, in place of --prompt and --output")
-	flags.String("time-unit", "", "s, ms, us or ns, for the times of the trace")
+	flags.String("time-unit", "", "days, s, ms, us or ns, for the times of the trace")
 	flags.Float64("rate", 0, "requests a second")
 	flags.Int("seed", 0, "chooses the random lengths and times")
 	flags.Bool("curve", true, "sweep the number of clients too")

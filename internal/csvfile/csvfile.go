@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/runes"
 	"golang.org/x/text/transform"
 )
 
@@ -46,6 +47,10 @@ func NewReader(file io.Reader, isHeader func(cells []string) bool) (*Reader, err
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
+	endsLinesWithCR := bytes.ContainsRune(top, '\r') && !bytes.ContainsRune(top, '\n')
+	if endsLinesWithCR { // Spreadsheets offer that as "CSV (Macintosh)".
+		return NewReader(transform.NewReader(text, runes.Map(crAsNewline)), isHeader)
+	}
 	above, offset := 0, 0
 	for line := range bytes.Lines(top) {
 		for _, separator := range ",;\t|" {
@@ -61,6 +66,13 @@ func NewReader(file io.Reader, isHeader func(cells []string) bool) (*Reader, err
 		above, offset = above+1, offset+len(line)
 	}
 	return nil, ErrNoHeader
+}
+
+func crAsNewline(r rune) rune {
+	if r == '\r' {
+		return '\n'
+	}
+	return r
 }
 
 func newCSV(text io.Reader, separator rune) *csv.Reader {
@@ -82,7 +94,8 @@ func (r *Reader) Next() error {
 	isFilled := func(cell string) bool { return cell != "" }
 	for {
 		row, err := r.rows.Read()
-		if fault, ok := errors.AsType[*csv.ParseError](err); ok {
+		fault, isMalformed := errors.AsType[*csv.ParseError](err)
+		if isMalformed {
 			return fmt.Errorf("line %d: %w", r.above+fault.StartLine, fault.Err)
 		}
 		if err != nil {

@@ -44,6 +44,7 @@ func savedForms() map[string]string {
 		"byte-order mark": "\ufeff" + clean,
 		"UTF-16":          utf16,
 		"CRLF":            strings.ReplaceAll(clean, "\n", "\r\n"),
+		"CR":              strings.ReplaceAll(clean, "\n", "\r"),
 		"semicolons":      "name;size\né;1,5\nb;2",
 		"tabs":            "name\tsize\né\t1.5\nb\t2\n",
 		"bars":            "name|size\né|1.5\nb|2\n",

@@ -26,11 +26,11 @@ end
 ---@param given ServingSettings whose degrees are kept
 ---@return { tp: integer, pp: integer, ep: integer }[]
 function candidates.layouts(settings, given)
-  local layouts, first_problem = {}, nil
+  local layouts, devices, first_problem = {}, settings.backend:count(), nil
   local function try(layout)
     local problem = settings_of.layout_problem(settings, layout)
-    if not problem and replica_devices(layout) > settings.backend:count() then
-      problem = ("tp*pp is %d, but the cluster has %d devices"):format(replica_devices(layout), settings.backend:count())
+    if not problem and replica_devices(layout) > devices then
+      problem = ("tp*pp is %d, but the cluster has %d devices"):format(replica_devices(layout), devices)
     end
     first_problem = first_problem or problem
     if not problem then table.insert(layouts, layout) end

@@ -5,19 +5,19 @@ local check, merged = host.load("arguments/check"), host.load("common/helpers").
 
 local DEFAULTS = {
   max_batch = 1024, max_tokens = 8192, chunked_prefill = true, mixed_steps = true, lookahead = true,
-  preemption = true, page_tokens = 16, memory_share = 0.9, cache_share = 1,
+  preemption = true, page_tokens = 16, memory_share = 0.9, reserve = 0.03, cache_share = 1,
 
   -- These, and the same ones of trtllm, are fitted to published runs by scripts/fit/serving.
-  launch_share = 0.7, latency_share = 0.38, step_seconds = 1.2e-3, sequence_seconds = 10e-6,
-  traffic_share = 0.45, kernel_time = 1.1, transfer_time = 1.4, expert_skew = 0.7,
-  dispatch = 57e-6, request_seconds = 0.019, reserve = 0.03,
+  launch_share = 0.744, latency_share = 0.519, step_seconds = 1.44e-3, sequence_seconds = 9.83e-6,
+  traffic_share = 0.486, transfer_time = 1.28, expert_skew = 1.12, dispatch = 51.7e-6, request_seconds = 16.6e-3,
 }
 
 local ENGINES = {
   vllm = {},
   trtllm = {
-    max_batch = 2048, chunked_prefill = false, preemption = false, page_tokens = 32, memory_share = 1, cache_share = 0.9,
-    launch_share = 0.45, latency_share = 0.3, step_seconds = 0.8e-3, sequence_seconds = 5e-6,
+    max_batch = 2048, chunked_prefill = false, preemption = false, page_tokens = 32,
+    memory_share = 1, cache_share = 0.9,
+    launch_share = 0.58, latency_share = 0.467, step_seconds = 1.25e-3, sequence_seconds = 5e-6,
   },
   sglang = { max_batch = 2048, mixed_steps = false, page_tokens = 1 },
 }
@@ -39,7 +39,7 @@ local KINDS = {
   memory_share = SHARE, cache_share = SHARE, reserve = SHARE,
   request_seconds = SECONDS, dispatch = SECONDS, step_seconds = SECONDS, sequence_seconds = SECONDS,
   launch_share = MULTIPLE, latency_share = MULTIPLE, traffic_share = MULTIPLE,
-  kernel_time = MULTIPLE, transfer_time = MULTIPLE, expert_skew = within("a variance from 0 to 10", 0, 10),
+  transfer_time = MULTIPLE, expert_skew = within("a variance from 0 to 10", 0, 10),
   chunked_prefill = check.boolean, mixed_steps = check.boolean, lookahead = check.boolean, preemption = check.boolean,
 }
 

@@ -9,10 +9,12 @@ local FLAGS = {
   "tp", "pp", "ep", "replicas", "max_batch", "max_tokens",
 }
 
----The command for a POSIX shell that makes a prediction again, unless its backend has no name to give it.
+---The command for a POSIX shell that makes a prediction again, unless its chip is a script's or a host's own.
 ---@param settings ServingSettings
 ---@return string?
-function format.command(settings) return listing.command("tlua serving", FLAGS, settings, { tp = 1, pp = 1, ep = 1 }) end
+function format.command(settings)
+  return listing.command("tlua serving", FLAGS, settings, { tp = 1, pp = 1, ep = 1 })
+end
 
 local function seconds_text(seconds)
   if seconds >= 1000 then return ("%.0f s"):format(seconds) end

@@ -33,7 +33,7 @@ local CHOICES = {
   matmul_dtype = { "fp8", "fp4", "int8" },
   quantize = { "int8", "int4", "mxfp4" },
   kv_dtype = { "fp8" },
-  time_unit = { "s", "ms", "us", "ns" },
+  time_unit = { "days", "s", "ms", "us", "ns" },
 }
 
 local function fail(settings, message, ...) host.fail(settings.caller, message:format(...)) end

@@ -4,8 +4,9 @@ local passes, weights = host.load("models/pass"), host.load("models/weights")
 local experts, merged = host.load("serving/experts"), host.load("common/helpers").merged
 local steps = {}
 
--- An engine runs one kernel after the other, collectives included.
-local STACK = { overlap_gathers = false, overlap_activations = false }
+-- An engine runs one kernel after the other, collectives included, and keeps the chip as hot as training does. Its
+-- norms and activations give their results in the format of the matmul that follows.
+local STACK = { overlap_gathers = false, overlap_activations = false, sustained = true, fused_rounding = true }
 
 ---The layout of a tensor that every device has all of.
 ---@param mesh Mesh
@@ -115,7 +116,8 @@ function steps.head(replica, sequences)
   return simulate(replica, choose, replica.head.params, x)
 end
 
----Gives each tensor of the cache the layout in which the partitioner makes its new values, and the replica its `stream`.
+---Gives each tensor of the cache the layout in which the partitioner makes its new values, and the replica its
+---`stream`.
 ---@param replica Replica
 function steps.find_layouts(replica)
   local function step(params, caches, inputs)

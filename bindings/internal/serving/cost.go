@@ -1,18 +1,16 @@
 package serving
 
 import (
-	"math"
 	"strconv"
 	"strings"
 
-	"github.com/tlua/tlua/devices/sim"
 	"github.com/tlua/tlua/runtime/report"
 )
 
 // Step is the prediction of a traced step, in which one part stands for all that are like it.
 type Step struct {
 	*report.Prediction
-	// Counts says how often the model has each part. The events of a part are in a scope whose name is its number, from 1.
+	// Counts says how often the model has each part. A part's events are in a scope named by its number, from 1.
 	Counts []int
 }
 
@@ -23,15 +21,6 @@ type cost struct {
 	// collectives is the seconds that it waits for other devices.
 	collectives float64
 	kernels     float64
-}
-
-// launchSeconds is the time of a kernel that does nothing, or 0 if the model has no price for one.
-func launchSeconds(model sim.Model) float64 {
-	seconds := model.Compute(sim.Kernel{})
-	if math.IsNaN(seconds) {
-		return 0
-	}
-	return seconds
 }
 
 // costOf sorts the events of a step, given the time of a launch.

@@ -52,7 +52,8 @@ func newDeployment(given Deployment, load Load) *deployment {
 // memoryProblem says why the model or a request of the load does not fit, if that is so.
 func (d *deployment) memoryProblem() string {
 	if d.prefill != nil {
-		if problem := d.prefill.memoryProblem(d.extent.longestPrompt); problem != "" {
+		problem := d.prefill.memoryProblem(d.extent.longestPrompt)
+		if problem != "" {
 			return "in the prefill pool, " + problem
 		}
 	}

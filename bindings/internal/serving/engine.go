@@ -38,9 +38,6 @@ type Engine struct {
 	TrafficShare float64 `json:"traffic_share"`
 	// LatencyShare is what its own all-reduce within a node takes of the collective library's latency.
 	LatencyShare float64 `json:"latency_share"`
-
-	// KernelTime is the time of a matmul or an attention in a busy model, as a multiple of its time alone.
-	KernelTime float64 `json:"kernel_time"`
-	// TransferTime is the same for the part of an all-reduce within a node that grows with its bytes.
+	// TransferTime is the rest of that all-reduce, which grows with its bytes, as a multiple of the library's alone.
 	TransferTime float64 `json:"transfer_time"`
 }

@@ -38,6 +38,8 @@ type pool struct {
 	oneToken cost
 	// hasOwnAllReduce says that the engine's own kernels take the place of the collective library's.
 	hasOwnAllReduce bool
+	// sends remembers sendSeconds, which asks the model about every stage.
+	sends map[int]float64
 }
 
 // newPool sizes the cache for sequences of a typical length.
@@ -48,11 +50,15 @@ func newPool(p Pool, model sim.Model, e Engine, prefix, length int) *pool {
 		windows = append(windows, stage.Windows...)
 		layers, mostLayers = layers+stage.Layers, max(mostLayers, stage.Layers)
 	}
-	s := newSteps(p.Tracer, p.Traces, launchSeconds(model), windows)
+	launch := model.Compute(sim.Kernel{})
+	s := newSteps(p.Tracer, p.Traces, launch, windows)
 	result := &pool{Pool: p, engine: e, model: model, steps: s, busiestShare: float64(mostLayers) / float64(layers)}
+	result.sends = map[int]float64{}
 	result.hasOwnAllReduce = sharesMemory(model, p.StageDevices)
 	sizeCaches := func(workBytes int64) {
-		result.caches = list.Map(p.Stages, func(stage Stage) cache { return newCache(stage, model, e, workBytes, prefix) })
+		result.caches = list.Map(p.Stages, func(stage Stage) cache {
+			return newCache(stage, model, e, workBytes, prefix)
+		})
 		result.cache = tightest(result.caches, length)
 	}
 	sizeCaches(0)
@@ -74,6 +80,11 @@ type microBatch struct {
 	chunks  []chunk
 }
 
+// decodesLike reports whether two micro-batches only decode, and as many sequences. Most of a pipeline's are alike.
+func (m microBatch) decodesLike(other microBatch) bool {
+	return len(m.chunks) == 0 && len(other.chunks) == 0 && m.decodes == other.decodes
+}
+
 // chunk is the part of a prompt that one step reads.
 type chunk struct {
 	request      *request
@@ -87,10 +98,10 @@ type chunk struct {
 // A pipeline has a micro-batch for each stage, all on their way at once. Each must pass all stages before it goes round
 // again, and the busiest stage must take them all. The longer of those two times sets the pace.
 func (p *pool) price(step []microBatch, context int) report.ServingTime {
-	var all report.ServingTime
+	var all, layers, head report.ServingTime
 	var roundTrip, busiestStage float64
 	sequences := 0
-	for _, m := range step {
+	for i, m := range step {
 		tokens, sampled := m.decodes, m.decodes
 		for _, c := range m.chunks {
 			tokens += c.tokens
@@ -101,7 +112,9 @@ func (p *pool) price(step []microBatch, context int) report.ServingTime {
 		if tokens == 0 {
 			continue
 		}
-		layers, head := p.layersTime(m, context), p.headTime(sampled)
+		if i == 0 || !m.decodesLike(step[i-1]) {
+			layers, head = p.layersTime(m, context), p.headTime(sampled)
+		}
 		roundTrip = max(roundTrip, layers.Total()+head.Total()+p.sendSeconds(tokens))
 		busiestStage += p.busiestShare*layers.Total() + head.Total()
 		all = all.Plus(1, layers).Plus(1, head)
@@ -140,8 +153,8 @@ func (p *pool) timeOf(c, oneToken cost) report.ServingTime {
 		collectives = e.LatencyShare*latency + e.TransferTime*(c.collectives-latency)
 	}
 	return report.ServingTime{
-		Weights:     launches + e.KernelTime*c.matmuls + e.TrafficShare*c.elementwise,
-		Attention:   e.KernelTime * c.attention,
+		Weights:     launches + c.matmuls + e.TrafficShare*c.elementwise,
+		Attention:   c.attention,
 		Collectives: collectives,
 	}
 }
@@ -156,11 +169,16 @@ func sharesMemory(model sim.Model, devices int) bool {
 }
 
 // sendSeconds is the time that some tokens spend between the stages. Each device sends its share of them.
-func (p *pool) sendSeconds(tokens int) (seconds float64) {
+func (p *pool) sendSeconds(tokens int) float64 {
+	seconds, known := p.sends[tokens]
+	if known || len(p.Stages) == 1 {
+		return seconds
+	}
 	bytes := float64(tokens) * float64(p.TokenBytes) / float64(p.StageDevices)
 	for stage := 1; stage < len(p.Stages); stage++ {
 		seconds += copySeconds(p.model, (stage-1)*p.StageDevices, stage*p.StageDevices, bytes)
 	}
+	p.sends[tokens] = seconds
 	return seconds
 }
 

@@ -8,7 +8,7 @@ type scheduler struct {
 	// prefillOnly says that another pool decodes.
 	prefillOnly bool
 
-	// A request waits, then has its prompt read, and then decodes. If it is preempted, it waits again, before the others.
+	// A request waits, then has its prompt read, and then decodes. If preempted, it waits again, before the others.
 	waiting, preempted []*request
 	prefilling         []*request
 	decoding           batch

@@ -108,7 +108,8 @@ func (d *deployment) reportOpenLoad(ctx context.Context, r *report.Serving) erro
 		return err
 	}
 	o.fill(r)
-	if share := d.load.meanRate() / r.MaxRate; share > nearlySaturated && share < 1 {
+	share := d.load.meanRate() / r.MaxRate
+	if share > nearlySaturated && share < 1 {
 		const note = "the rate is %.0f%% of the highest, where a small error in the time of a step changes TTFT a lot"
 		r.Notes = append(r.Notes, fmt.Sprintf(note, 100*share))
 	}

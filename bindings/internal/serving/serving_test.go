@@ -60,7 +60,7 @@ func toy(cacheTokens int64) Deployment {
 		Decode:  toyPool(1),
 		Engine: Engine{
 			MaxBatch: 64, MaxTokens: 1024, ChunkedPrefill: true, MixedSteps: true, PageTokens: 1,
-			MemoryShare: 1, CacheShare: 1, KernelTime: 1,
+			MemoryShare: 1, CacheShare: 1,
 		},
 	}
 }
@@ -270,7 +270,8 @@ func TestFewestAgreesWithTryingEachSize(t *testing.T) {
 func TestElementwiseKernelsOfABlockAreOneLaunch(t *testing.T) {
 	var events []report.Event
 	for i, e := range [][2]string{{"1", "take"}, {"2/a", "mul"}, {"2/a", "add"}, {"2/b", "add"}, {"2/b", "einsum"}} {
-		events = append(events, report.Event{Stream: "compute", Scope: e[0], Name: e[1], Start: 3 * float64(i), Seconds: 3})
+		event := report.Event{Stream: "compute", Scope: e[0], Name: e[1], Start: 3 * float64(i), Seconds: 3}
+		events = append(events, event)
 	}
 	traced := stepOf(events...)
 	traced.Counts = []int{1, 10}

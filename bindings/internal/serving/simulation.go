@@ -92,7 +92,7 @@ func (s *simulation) arrive(at *replica, r *request) {
 		s.sender.arrived(s)
 	}
 	switch {
-	case !at.busy: // It starts after the other events of this moment, so that a batch that comes together runs together.
+	case !at.busy: // It starts after the other events of this moment, so that requests that come together run so.
 		at.endEvent = s.events.add(s.now, at, nil)
 	case at.interrupt(s.now):
 		at.endEvent = s.events.add(max(at.run.end(), s.now), at, nil)

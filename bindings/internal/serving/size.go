@@ -33,12 +33,14 @@ const nearlyIdle = 256
 // Fewest finds the fewest replicas of the decode pool, up to some most, that meet a goal. It returns nil if none do.
 func Fewest(ctx context.Context, given Deployment, load Load, goal Goal, most int) (*Size, error) {
 	s := sizer{ctx: ctx, given: given, load: load, goal: goal, maxRates: map[Engine]float64{}}
-	if newDeployment(given, load).memoryProblem() != "" {
+	d := newDeployment(given, load)
+	if d.memoryProblem() != "" || d.decodesTooSlowly(goal) {
 		return nil, nil
 	}
 	keepingUp := 1
-	if rate := load.meanRate() / s.maxRate(given.Engine); !math.IsInf(rate, 1) {
-		keepingUp = int(min(rate, mostReplicas)) + 1
+	busyReplicas := load.meanRate() / s.maxRate(given.Engine)
+	if !math.IsInf(busyReplicas, 1) {
+		keepingUp = int(min(busyReplicas, mostReplicas)) + 1
 	}
 	most = min(most, mostReplicas, nearlyIdle*keepingUp)
 	if keepingUp > most {
@@ -49,13 +51,20 @@ func Fewest(ctx context.Context, given Deployment, load Load, goal Goal, most in
 	best, tooFew := s.try(most), keepingUp-1
 	for best != nil && best.Replicas > tooFew+1 {
 		middle := max(int(math.Sqrt(float64(tooFew)*float64(best.Replicas))), tooFew+1)
-		if size := s.try(middle); size != nil {
+		size := s.try(middle)
+		if size != nil {
 			best = size
 		} else {
 			tooFew = middle
 		}
 	}
 	return best, s.err
+}
+
+// decodesTooSlowly reports whether even the smallest step misses the limit on TPOT.
+func (d *deployment) decodesTooSlowly(goal Goal) bool {
+	decodes := d.extent.meanOutput > 1
+	return decodes && goal.TPOT > 0 && d.decode.price([]microBatch{{decodes: 1}}, 1).Total() > goal.TPOT
 }
 
 // sizer tries the sizes of one layout. After an error, which it keeps, none meets the goal.

@@ -85,12 +85,13 @@ func newSteps(tracer Tracer, traces *Traces, launch float64, windows []Window) *
 }
 
 func (s *steps) traced(shape Shape) cost {
-	if _, known := s.traces.layers[shape]; !known {
+	layers, known := s.traces.layers[shape]
+	if !known {
 		step := s.tracer.Layers(shape)
-		s.traces.layers[shape] = costOf(step, s.launch)
-		s.traces.workBytes[shape] = step.Memory.Temporaries + step.Memory.Results
+		layers = costOf(step, s.launch)
+		s.traces.layers[shape], s.traces.workBytes[shape] = layers, step.Memory.Temporaries+step.Memory.Results
 	}
-	return s.traces.layers[shape]
+	return layers
 }
 
 // workBytes is the memory for the activations of a step of so many tokens.
@@ -105,10 +106,12 @@ func (s *steps) head(sequences int) cost {
 		return cost{}
 	}
 	return s.tokens.at(sequences, func(sequences int) cost {
-		if _, known := s.traces.heads[sequences]; !known {
-			s.traces.heads[sequences] = costOf(s.tracer.Head(sequences), s.launch)
+		head, known := s.traces.heads[sequences]
+		if !known {
+			head = costOf(s.tracer.Head(sequences), s.launch)
+			s.traces.heads[sequences] = head
 		}
-		return s.traces.heads[sequences]
+		return head
 	})
 }
 

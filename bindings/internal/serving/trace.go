@@ -54,11 +54,11 @@ func (t *Trace) note() string {
 
 // timeUnits has the seconds in each unit of a trace's times.
 func timeUnits() map[string]float64 {
-	return map[string]float64{"s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+	return map[string]float64{"days": 24 * 3600, "s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 }
 
-// ReadTrace reads a file of JSON Lines if its name ends in .jsonl, .ndjson or .json, and otherwise CSV. The unit is
-// s, ms, us or ns, or empty if the file must show it.
+// ReadTrace reads JSON Lines or a JSON array if the name ends in .jsonl, .ndjson or .json, and otherwise CSV.
+// The unit is days, s, ms, us or ns, or empty if the file must show it.
 func ReadTrace(ctx context.Context, file io.Reader, name, unit string) (*Trace, error) {
 	t, err := readTrace(ctx, file, name, unit)
 	if err != nil {
@@ -97,7 +97,8 @@ type traceBuilder struct {
 
 func (b *traceBuilder) addRow() error {
 	if len(b.Requests) == mostTraceRequests {
-		return fmt.Errorf("a trace has at most %d requests; use a part of it, such as its busiest hour", mostTraceRequests)
+		const problem = "a trace has at most %d requests; use a part of it, such as its busiest hour"
+		return fmt.Errorf(problem, mostTraceRequests)
 	}
 	prompt, promptErr := tokensIn(b.rows.cell(promptColumn))
 	output, outputErr := tokensIn(b.rows.cell(outputColumn))
@@ -137,15 +138,15 @@ func tokensIn(c cell) (int, error) {
 	return int(c.number), nil
 }
 
-// dayAndT matches what ISO 8601 has before the time of day.
-var dayAndT = regexp.MustCompile(`^([\d-]+)T`)
+// yearFirst matches the day of a date that can be read in only one way, such as 2025-01-31T or 2025/01/31.
+var yearFirst = regexp.MustCompile(`^(\d{4})[-/](\d\d)[-/](\d\d)[T ]`)
 
 // timeIn returns a number as it is, and a date as the seconds since 1970.
 func timeIn(c cell) (float64, error) {
 	if c.isNumber || c.name == "" {
 		return c.number, nil
 	}
-	text := dayAndT.ReplaceAllString(c.text, "$1 ")
+	text := yearFirst.ReplaceAllString(c.text, "$1-$2-$3 ")
 	for _, zone := range []string{"", "Z07:00", "Z0700", "Z07", " Z07:00", " -0700", " UTC"} {
 		if date, err := time.Parse(time.DateTime+zone, text); err == nil {
 			return float64(date.Unix()) + float64(date.Nanosecond())/1e9, nil
@@ -162,9 +163,9 @@ func (b *traceBuilder) finishTimes(unit string) error {
 		unit = "s"
 	}
 	if unit == "" {
-		const problem = "%s has whole numbers, which some traces mean as seconds and others as milliseconds; " +
-			"set time_unit to one of %s"
-		return fmt.Errorf(problem, b.timeColumn, strings.Join(slices.Sorted(maps.Keys(timeUnits())), ", "))
+		const problem = "%s runs from %v to %v, in a unit that the file does not show; set time_unit to one of %s"
+		known := strings.Join(slices.Sorted(maps.Keys(timeUnits())), ", ")
+		return fmt.Errorf(problem, b.timeColumn, b.Requests[0].Time, b.seconds(), known)
 	}
 	first, seconds := b.Requests[0].Time, timeUnits()[unit]
 	for i := range b.Requests {
@@ -172,13 +173,14 @@ func (b *traceBuilder) finishTimes(unit string) error {
 	}
 	const century = 100 * 365 * 24 * 3600
 	if b.seconds() > century {
-		return fmt.Errorf("the times span %.3g seconds, which is over a century; check them, and time_unit", b.seconds())
+		return fmt.Errorf("the times span %.3g seconds, over a century; check them, and time_unit", b.seconds())
 	}
 	return nil
 }
 
-// shownUnit is the unit that the name of the times ends in, or in which they are a date of our age, counted from 1970.
-// Otherwise it is seconds, but for a "timestamp" of whole numbers: published traces differ on that, so it is empty.
+// shownUnit is the unit that the name of the times ends in, or in which they are a Unix time of this century.
+// Otherwise it is seconds, or empty where that is in doubt: published traces differ on a "timestamp" of whole numbers,
+// and a spreadsheet may save dates as the days since 1900.
 func (b *traceBuilder) shownUnit() string {
 	name, unit := splitUnit(b.timeColumn)
 	if unit != "" {
@@ -186,13 +188,17 @@ func (b *traceBuilder) shownUnit() string {
 	}
 	const year2001, year2100 = 1e9, 4.1e9
 	for unit, seconds := range timeUnits() {
-		if since1970 := b.Requests[0].Time * seconds; since1970 > year2001 && since1970 < year2100 {
+		since1970 := b.Requests[0].Time * seconds
+		if unit != "days" && since1970 > year2001 && since1970 < year2100 {
 			return unit
 		}
 	}
 	hasFraction := func(r Request) bool { return r.Time != math.Trunc(r.Time) }
-	areAllOne := b.Requests[0].Time == b.seconds()
-	if name == "timestamp" && !areAllOne && !slices.ContainsFunc(b.Requests, hasFraction) {
+	const day2001, day2100 = 36_892, 73_051
+	first, last := b.Requests[0].Time, b.seconds()
+	mayBeDays := first > day2001 && last < day2100
+	mayBeMilliseconds := name == "timestamp" && !slices.ContainsFunc(b.Requests, hasFraction)
+	if first < last && (mayBeDays || mayBeMilliseconds) {
 		return ""
 	}
 	return "s"

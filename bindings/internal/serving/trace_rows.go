@@ -2,6 +2,7 @@ package serving
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -115,10 +116,7 @@ type rows interface {
 func openRows(file io.Reader, name string) (rows, error) {
 	switch strings.ToLower(path.Ext(name)) {
 	case ".jsonl", ".ndjson", ".json":
-		const longestLine = 1 << 26 // A line may have the text of its prompt.
-		lines := bufio.NewScanner(csvfile.Text(file))
-		lines.Buffer(nil, longestLine)
-		return &jsonRows{lines: lines}, nil
+		return newJSONRows(file)
 	}
 	table, err := csvfile.NewReader(file, func(cells []string) bool { return placesIn(cells).hasLengths() })
 	if errors.Is(err, csvfile.ErrNoHeader) {
@@ -148,44 +146,63 @@ func (r csvRows) cell(c column) cell {
 	return cell{r.table.Header[index], r.table.Cell(index), number, isNumber}
 }
 
-// jsonRows has an object on each line.
+// jsonRows has an object for each request, one after the other or in an array.
 type jsonRows struct {
-	lines *bufio.Scanner
-	line  int
+	objects *json.Decoder
+	count   int
 
 	fields map[string]json.RawMessage
 	keys   []string
 	places places
 }
 
-func (r *jsonRows) next() error {
-	for r.lines.Scan() {
-		r.line++
-		if strings.TrimSpace(r.lines.Text()) == "" {
-			continue
-		}
-		if err := r.decode(r.lines.Bytes()); err != nil {
-			return fmt.Errorf("%s: %w", r.place(), err)
-		}
-		return nil
+func newJSONRows(file io.Reader) (*jsonRows, error) {
+	text := bufio.NewReader(csvfile.Text(file))
+	top, _ := text.Peek(text.Size()) // The decoder meets any error again.
+	r := &jsonRows{objects: json.NewDecoder(text)}
+	if !bytes.HasPrefix(bytes.TrimSpace(top), []byte("[")) {
+		return r, nil
 	}
-	if err := r.lines.Err(); err != nil {
-		return err
-	}
-	return io.EOF
+	_, err := r.objects.Token()
+	return r, err
 }
 
-func (r *jsonRows) decode(line []byte) error {
-	clear(r.fields)
-	if err := json.Unmarshal(line, &r.fields); err != nil {
-		return fmt.Errorf("each line must be a whole JSON object: %w", err)
+func (r *jsonRows) next() error {
+	r.count++
+	if !r.objects.More() {
+		return r.end()
 	}
-	if usage, ok := r.fields["usage"]; ok { // That is where an API's answers have their counts.
+	if err := r.decode(); err != nil {
+		return fmt.Errorf("%s: %w", r.place(), err)
+	}
+	return nil
+}
+
+// end returns [io.EOF] if at most an array's bracket is left.
+func (r *jsonRows) end() error {
+	_, err := r.objects.Token()
+	if err == nil {
+		_, err = r.objects.Token()
+	}
+	if err == nil {
+		return errors.New("more follows the array of requests")
+	}
+	return err
+}
+
+func (r *jsonRows) decode() error {
+	clear(r.fields)
+	if err := r.objects.Decode(&r.fields); err != nil {
+		return fmt.Errorf("it must be a whole JSON object: %v", err) //nolint:errorlint // Its io.EOF is not the end.
+	}
+	usage, hasUsage := r.fields["usage"]
+	if hasUsage { // That is where an API's answers have their counts.
 		if err := json.Unmarshal(usage, &r.fields); err != nil {
 			return fmt.Errorf("usage must be an object: %w", err)
 		}
 	}
-	if keys := slices.Sorted(maps.Keys(r.fields)); r.keys == nil || !slices.Equal(keys, r.keys) {
+	keys := slices.Sorted(maps.Keys(r.fields))
+	if r.keys == nil || !slices.Equal(keys, r.keys) {
 		r.keys, r.places = keys, placesIn(keys)
 	}
 	if !r.places.hasLengths() {
@@ -194,7 +211,7 @@ func (r *jsonRows) decode(line []byte) error {
 	return nil
 }
 
-func (r *jsonRows) place() string { return fmt.Sprint("line ", r.line) }
+func (r *jsonRows) place() string { return fmt.Sprint("request ", r.count) }
 
 // cell takes a number in quotes as that number.
 func (r *jsonRows) cell(c column) cell {

@@ -460,6 +460,11 @@ local TextStream = {}
 ---@field init? Initialiser for weights; `nn.init.lecun` by default
 ---@field dtype? string "f32" by default
 
+---@class RecurrentOptions
+---@field state? table The state to start from, as an earlier call returned it; zeros by default.
+---@field lengths? Tensor Integers, [batch]. After its length a sequence gives zeros, and its state stays.
+---@field reverse? boolean Goes from the last step to the first. The outputs are in the order of `x`.
+
 ---@alias Schedule fun(step: Tensor): Tensor|number Is given the number of updates made so far, as a 0-d i32.
 
 ---@class Optimiser
@@ -468,9 +473,11 @@ local TextStream = {}
 
 ---@class OptimiserOptions
 ---@field lr number|Schedule
+---@field lr_scale? fun(path: string, p: Tensor): number|Tensor Gives each parameter's factor on the learning rate.
 ---@field weight_decay? number
 ---@field decays? fun(path: string, p: Tensor): boolean Chooses what decays: by default, all that is not `frozen`.
 ---@field clip? number A limit on the global norm of the gradients.
+---@field accumulation_steps? integer Only every so many updates take a step, with the mean of their gradients.
 
 ---@class ScheduleOptions
 ---@field peak number The rate at the end of the warm-up.
@@ -686,13 +693,35 @@ Tensor.atan2 = tl.atan2
 function tl.attention(q, k, v, options) end
 Tensor.attention = tl.attention
 
----The mean of each window over the last two axes. The stride is the size unless given.
+---The mean of each window over the last axis. The stride is the size unless given, and padding is as
+---in conv2d. It counts as zeros, unless count_include_pad is false.
 ---@param x TensorLike
 ---@param size integer|integer[]
----@param options? { stride: integer|integer[]|nil }
+---@param options? { stride: integer|integer[]|nil, padding: integer|integer[]|integer[][]|string|nil, count_include_pad: boolean? }
+---@return Tensor
+function tl.avg_pool1d(x, size, options) end
+Tensor.avg_pool1d = tl.avg_pool1d
+
+---The mean of each window over the last two axes. The stride is the size unless given, and padding is
+---as in conv2d. It counts as zeros, unless count_include_pad is false.
+---@param x TensorLike
+---@param size integer|integer[]
+---@param options? { stride: integer|integer[]|nil, padding: integer|integer[]|integer[][]|string|nil, count_include_pad: boolean? }
 ---@return Tensor
 function tl.avg_pool2d(x, size, options) end
 Tensor.avg_pool2d = tl.avg_pool2d
+
+---Each channel of x brought to mean 0 and variance 1, then scaled and shifted; and the statistics that
+---it used, which are those of x unless given. The channels are axis 1 by default, and eps is 1e-5.
+---@param x TensorLike
+---@param scale? TensorLike|{ mean: TensorLike?, variance: TensorLike?, axis: integer|integer[]|nil, eps: number? }
+---@param bias? TensorLike|{ mean: TensorLike?, variance: TensorLike?, axis: integer|integer[]|nil, eps: number? }
+---@param options? { mean: TensorLike?, variance: TensorLike?, axis: integer|integer[]|nil, eps: number? }
+---@return Tensor y
+---@return Tensor mean
+---@return Tensor variance
+function tl.batch_norm(x, scale, bias, options) end
+Tensor.batch_norm = tl.batch_norm
 
 ---The bits set in both.
 ---@param x TensorLike
@@ -809,14 +838,41 @@ function tl.comm.reduce_scatter(x, mesh_axis, axis, options) end
 ---@return Tensor
 function tl.concat(xs, axis) end
 
----The cross-correlation of NCHW images with an OIHW kernel. Stride, padding and dilation are numbers
----or pairs.
+---As conv2d, of NCL sequences with an OIL kernel.
 ---@param x TensorLike
 ---@param kernel TensorLike
----@param options? { stride: integer|integer[]|nil, padding: integer|integer[]|nil, dilation: integer|integer[]|nil, groups: integer? }
+---@param options? { stride: integer|integer[]|nil, padding: integer|integer[]|integer[][]|string|nil, padding_mode: string?, dilation: integer|integer[]|nil, groups: integer? }
+---@return Tensor
+function tl.conv1d(x, kernel, options) end
+Tensor.conv1d = tl.conv1d
+
+---The cross-correlation of NCHW images with an OIHW kernel. Stride, padding and dilation are numbers
+---or pairs. Padding may also be "same", or {before, after} for each axis; padding_mode is the mode of
+---pad.
+---@param x TensorLike
+---@param kernel TensorLike
+---@param options? { stride: integer|integer[]|nil, padding: integer|integer[]|integer[][]|string|nil, padding_mode: string?, dilation: integer|integer[]|nil, groups: integer? }
 ---@return Tensor
 function tl.conv2d(x, kernel, options) end
 Tensor.conv2d = tl.conv2d
+
+---As conv_transpose2d, of NCL sequences with an IOL kernel.
+---@param x TensorLike
+---@param kernel TensorLike
+---@param options? { stride: integer|integer[]|nil, padding: integer|integer[]|integer[][]|string|nil, output_padding: integer|integer[]|nil, dilation: integer|integer[]|nil, groups: integer? }
+---@return Tensor
+function tl.conv_transpose1d(x, kernel, options) end
+Tensor.conv_transpose1d = tl.conv_transpose1d
+
+---The gradient of conv2d by its images, which upsamples NCHW images with an IOHW kernel. Padding crops
+---the result, and output_padding extends its end. With the padding "same" it is stride times as large
+---as x.
+---@param x TensorLike
+---@param kernel TensorLike
+---@param options? { stride: integer|integer[]|nil, padding: integer|integer[]|integer[][]|string|nil, output_padding: integer|integer[]|nil, dilation: integer|integer[]|nil, groups: integer? }
+---@return Tensor
+function tl.conv_transpose2d(x, kernel, options) end
+Tensor.conv_transpose2d = tl.conv_transpose2d
 
 ---The cosine of x radians.
 ---@param x TensorLike
@@ -825,10 +881,13 @@ function tl.cos(x) end
 Tensor.cos = tl.cos
 
 ---For each label, minus the log_softmax of the last axis of logits at that label; at least f32.
+---Floating labels with the shape of logits are probabilities. A label equal to ignore_index has a loss
+---of 0. The reduction is "none", "sum", or "mean", which leaves those labels out.
 ---@param logits TensorLike
 ---@param labels TensorLike
+---@param options? { ignore_index: integer?, label_smoothing: number?, reduction: string? }
 ---@return Tensor
-function tl.cross_entropy(logits, labels) end
+function tl.cross_entropy(logits, labels, options) end
 Tensor.cross_entropy = tl.cross_entropy
 
 ---The running product along an axis, or along the flattened tensor.
@@ -889,6 +948,13 @@ Tensor.dynamic_slice = tl.dynamic_slice
 ---@return Tensor
 function tl.einsum(spec, ...) end
 
+---x where it is positive, and elsewhere expm1(x) times alpha, by default 1.
+---@param x TensorLike
+---@param alpha? number
+---@return Tensor
+function tl.elu(x, alpha) end
+Tensor.elu = tl.elu
+
 ---The rows of x at some indices. As take, but a negative index, such as a padding label, is an error.
 ---@param x TensorLike
 ---@param indices TensorLike
@@ -928,6 +994,15 @@ Tensor.expm1 = tl.expm1
 ---@param options? { attr: DistAttr? }
 ---@return Tensor
 function tl.eye(rows, columns, dtype, options) end
+
+---The discrete Fourier transform of complex numbers along an axis, by default the last.
+---@param real TensorLike
+---@param imag TensorLike
+---@param axis? integer|integer[]
+---@return Tensor real
+---@return Tensor imag
+function tl.fft(real, imag, axis) end
+Tensor.fft = tl.fft
 
 ---x reversed along an axis, a list of axes, or all.
 ---@param x TensorLike
@@ -978,6 +1053,24 @@ Tensor.ge = tl.ge
 function tl.gelu(x, options) end
 Tensor.gelu = tl.gelu
 
+---The first half of x times the sigmoid of the second, along an axis, by default the last.
+---@param x TensorLike
+---@param axis? integer|integer[]
+---@return Tensor
+function tl.glu(x, axis) end
+Tensor.glu = tl.glu
+
+---Each group of channels of each example of x [batch, channels, ...] brought to mean 0 and variance 1.
+---Each channel is then scaled and shifted. eps is 1e-5.
+---@param x TensorLike
+---@param groups integer
+---@param scale? TensorLike|{ eps: number? }
+---@param bias? TensorLike|{ eps: number? }
+---@param options? { eps: number? }
+---@return Tensor
+function tl.group_norm(x, groups, scale, bias, options) end
+Tensor.group_norm = tl.group_norm
+
 ---Each row of x times the matrix of its group, as when tokens visit their experts. groups is [..., k];
 ---x is [..., k, in] or [..., 1, in]; w is [count, in, out], or [count, out, in] if transposed. The
 ---result is [..., k, out]. precision is as for matmul.
@@ -996,6 +1089,27 @@ Tensor.grouped_matmul = tl.grouped_matmul
 function tl.gt(x, y) end
 Tensor.gt = tl.gt
 
+---relu6(x + 3) / 6.
+---@param x TensorLike
+---@return Tensor
+function tl.hardsigmoid(x) end
+Tensor.hardsigmoid = tl.hardsigmoid
+
+---x * hardsigmoid(x).
+---@param x TensorLike
+---@return Tensor
+function tl.hardswish(x) end
+Tensor.hardswish = tl.hardswish
+
+---The inverse of fft.
+---@param real TensorLike
+---@param imag TensorLike
+---@param axis? integer|integer[]
+---@return Tensor real
+---@return Tensor imag
+function tl.ifft(real, imag, axis) end
+Tensor.ifft = tl.ifft
+
 ---x[key]. The key is an index of axis 0, or a list with an index, a range {start, stop, step?} or {}
 ---for each leading axis.
 ---@param x TensorLike
@@ -1012,6 +1126,15 @@ Tensor.index = tl.index
 ---@return Tensor
 function tl.index_add(x, indices, updates, axis) end
 Tensor.index_add = tl.index_add
+
+---The inverse of rfft. Give the length n of the result if it is odd.
+---@param real TensorLike
+---@param imag TensorLike
+---@param axis? integer|integer[]|{ n: integer? }
+---@param options? { n: integer? }
+---@return Tensor
+function tl.irfft(real, imag, axis, options) end
+Tensor.irfft = tl.irfft
 
 ---True where x is neither infinite nor NaN.
 ---@param x TensorLike
@@ -1040,6 +1163,13 @@ Tensor.layer_norm = tl.layer_norm
 ---@return Tensor
 function tl.le(x, y) end
 Tensor.le = tl.le
+
+---x where it is positive, and elsewhere x times slope, by default 0.01.
+---@param x TensorLike
+---@param slope? number
+---@return Tensor
+function tl.leaky_relu(x, slope) end
+Tensor.leaky_relu = tl.leaky_relu
 
 ---x shifted left by y bits.
 ---@param x TensorLike
@@ -1141,6 +1271,12 @@ Tensor.log = tl.log
 function tl.log1p(x) end
 Tensor.log1p = tl.log1p
 
+---log(sigmoid(x)), which does not underflow.
+---@param x TensorLike
+---@return Tensor
+function tl.log_sigmoid(x) end
+Tensor.log_sigmoid = tl.log_sigmoid
+
 ---The logarithm of softmax along an axis, by default the last.
 ---@param x TensorLike
 ---@param axis? integer|integer[]
@@ -1209,10 +1345,20 @@ Tensor.matmul = tl.matmul
 function tl.max(x, axis, options) end
 Tensor.max = tl.max
 
----The largest element of each window over the last two axes. The stride is the size unless given.
+---The largest element of each window over the last axis. The stride is the size unless given, and
+---padding is as in conv2d.
 ---@param x TensorLike
 ---@param size integer|integer[]
----@param options? { stride: integer|integer[]|nil }
+---@param options? { stride: integer|integer[]|nil, padding: integer|integer[]|integer[][]|string|nil }
+---@return Tensor
+function tl.max_pool1d(x, size, options) end
+Tensor.max_pool1d = tl.max_pool1d
+
+---The largest element of each window over the last two axes. The stride is the size unless given, and
+---padding is as in conv2d.
+---@param x TensorLike
+---@param size integer|integer[]
+---@param options? { stride: integer|integer[]|nil, padding: integer|integer[]|integer[][]|string|nil }
 ---@return Tensor
 function tl.max_pool2d(x, size, options) end
 Tensor.max_pool2d = tl.max_pool2d
@@ -1246,6 +1392,12 @@ Tensor.min = tl.min
 ---@return Tensor
 function tl.minimum(x, y) end
 Tensor.minimum = tl.minimum
+
+---x * tanh(softplus(x)).
+---@param x TensorLike
+---@return Tensor
+function tl.mish(x) end
+Tensor.mish = tl.mish
 
 ---x % y, with the sign of y. For integers, x % 0 is an error.
 ---@param x TensorLike
@@ -1305,12 +1457,14 @@ function tl.ones(shape, dtype, options) end
 function tl.ones_like(x, dtype) end
 Tensor.ones_like = tl.ones_like
 
----x with {before, after} elements added to each axis, which hold value or 0.
+---x with {before, after} elements added to each axis, which hold value or 0. The modes "reflect",
+---"edge" and "wrap" take them from x instead, as in NumPy.
 ---@param x TensorLike
 ---@param widths integer[][]
----@param value? TensorLike
+---@param value? TensorLike|{ mode: string? }
+---@param options? { mode: string? }
 ---@return Tensor
-function tl.pad(x, widths, value) end
+function tl.pad(x, widths, value, options) end
 Tensor.pad = tl.pad
 
 ---x ^ y.
@@ -1402,6 +1556,12 @@ function tl.random.uniform(shape, options) end
 function tl.relu(x) end
 Tensor.relu = tl.relu
 
+---x limited to the range from 0 to 6.
+---@param x TensorLike
+---@return Tensor
+function tl.relu6(x) end
+Tensor.relu6 = tl.relu6
+
 ---The remainder of div, with the sign of x. For integers, x rem 0 is x.
 ---@param x TensorLike
 ---@param y TensorLike
@@ -1415,6 +1575,26 @@ Tensor.rem = tl.rem
 ---@return Tensor
 function tl.reshape(x, shape) end
 Tensor.reshape = tl.reshape
+
+---x resampled so that its last axes have a list of sizes. The method is "nearest", or "bilinear",
+---which interpolates along each of them. Pixels are sampled at their centres, with no antialiasing.
+---@param x TensorLike
+---@param size integer|integer[]
+---@param options? { method: string?, align_corners: boolean? }
+---@return Tensor
+function tl.resize(x, size, options) end
+Tensor.resize = tl.resize
+
+---The discrete Fourier transform of x along an axis, by default the last: the real and imaginary parts
+---of its first n / 2 + 1 frequencies. x is first cut or padded with zeros to n elements, if that is
+---given.
+---@param x TensorLike
+---@param axis? integer|integer[]|{ n: integer? }
+---@param options? { n: integer? }
+---@return Tensor real
+---@return Tensor imag
+function tl.rfft(x, axis, options) end
+Tensor.rfft = tl.rfft
 
 ---x shifted right by y bits. Signed dtypes keep their sign.
 ---@param x TensorLike
@@ -1450,6 +1630,22 @@ Tensor.round = tl.round
 ---@return Tensor
 function tl.rsqrt(x) end
 Tensor.rsqrt = tl.rsqrt
+
+---For each value, the index at which it would keep the last axis of x sorted: before its equals, or
+---with the side "right" after them. Any leading axes of x are those of values. An unsorted x is an
+---error.
+---@param x TensorLike
+---@param values TensorLike
+---@param options? { side: string? }
+---@return Tensor
+function tl.searchsorted(x, values, options) end
+Tensor.searchsorted = tl.searchsorted
+
+---The scaled elu of self-normalising networks.
+---@param x TensorLike
+---@return Tensor
+function tl.selu(x) end
+Tensor.selu = tl.selu
 
 ---x laid out over a mesh. Under tracing it is a constraint on the layout.
 ---@param x TensorLike
@@ -1498,6 +1694,18 @@ Tensor.slice = tl.slice
 ---@return Tensor
 function tl.softmax(x, axis) end
 Tensor.softmax = tl.softmax
+
+---log(1 + exp(x)), which does not overflow.
+---@param x TensorLike
+---@return Tensor
+function tl.softplus(x) end
+Tensor.softplus = tl.softplus
+
+---x / (1 + abs(x)).
+---@param x TensorLike
+---@return Tensor
+function tl.softsign(x) end
+Tensor.softsign = tl.softsign
 
 ---x sorted along an axis, by default the last.
 ---@param x TensorLike
@@ -2605,6 +2813,68 @@ function tl.nn.embedding_params(count, width, options) end
 ---@return Tensor
 function tl.nn.embedding(p, ids) end
 
+---The kernel is [outputs, inputs / groups, size...].
+---@param inputs integer channels
+---@param outputs integer channels
+---@param size integer[] of the kernel: `{ 5 }` for sequences, or `{ 3, 3 }` for images
+---@param options? LayerOptions|{ groups: integer? }
+---@return { w: Tensor, b: Tensor? }
+function tl.nn.conv_params(inputs, outputs, size, options) end
+
+---`tl.conv1d` or `tl.conv2d`, with their options, plus the bias if there is one.
+---@param p { w: Tensor, b: Tensor? }
+---@param x Tensor [batch, channels, length] or [batch, channels, height, width]
+---@param options? { stride: any?, padding: any?, padding_mode: string?, dilation: any?, groups: integer? }
+---@return Tensor
+function tl.nn.conv(p, x, options) end
+
+---The kernel is [inputs, outputs / groups, size...].
+---@param inputs integer channels
+---@param outputs integer channels
+---@param size integer[] of the kernel: `{ 4 }` for sequences, or `{ 2, 2 }` for images
+---@param options? LayerOptions|{ groups: integer? }
+---@return { w: Tensor, b: Tensor? }
+function tl.nn.conv_transpose_params(inputs, outputs, size, options) end
+
+---`tl.conv_transpose1d` or `tl.conv_transpose2d`, with their options, plus the bias if there is one.
+---@param p { w: Tensor, b: Tensor? }
+---@param x Tensor [batch, channels, length] or [batch, channels, height, width]
+---@param options? { stride: any?, padding: any?, output_padding: any?, dilation: any?, groups: integer? }
+---@return Tensor
+function tl.nn.conv_transpose(p, x, options) end
+
+---@param channels integer
+---@param options? { bias: boolean?, dtype: string? }
+---@return { scale: Tensor, bias: Tensor? }
+function tl.nn.batch_norm_params(channels, options) end
+
+---The running statistics to start from. They take no gradient, so keep them apart from the parameters.
+---@param channels integer
+---@return { mean: Tensor, variance: Tensor }
+function tl.nn.batch_norm_state(channels) end
+
+---In training it normalises by the statistics of the whole batch, however that is sharded, and moves the running ones
+---toward them by `momentum` (0.1). Otherwise it normalises by the running ones. The channels are `axis`, 1 by default.
+---@param p { scale: Tensor, bias: Tensor? }
+---@param state { mean: Tensor, variance: Tensor }
+---@param x Tensor [batch, channels, ...]
+---@param options { training: boolean, momentum: number?, axis: integer?, eps: number? }
+---@return Tensor y
+---@return { mean: Tensor, variance: Tensor } state
+function tl.nn.batch_norm(p, state, x, options) end
+
+---@param channels integer
+---@param options? { bias: boolean?, dtype: string? }
+---@return { scale: Tensor, bias: Tensor? }
+function tl.nn.group_norm_params(channels, options) end
+
+---@param p { scale: Tensor, bias: Tensor? }
+---@param x Tensor [batch, channels, ...]
+---@param groups integer
+---@param options? { eps: number? }
+---@return Tensor
+function tl.nn.group_norm(p, x, groups, options) end
+
 ---@param width integer
 ---@param options? { bias: boolean?, dtype: string? }
 ---@return { scale: Tensor, bias: Tensor? }
@@ -2655,6 +2925,36 @@ function tl.nn.mlp_params(width, hidden, options) end
 ---@return Tensor
 function tl.nn.mlp(p, x, options) end
 
+---Two linear layers, whose outputs are the input, forget, cell and output gates.
+---@param inputs integer
+---@param hidden integer
+---@param options? LayerOptions
+---@return { input: table, hidden: table }
+function tl.nn.lstm_params(inputs, hidden, options) end
+
+---A layer of long short-term memory.
+---@param p table from `nn.lstm_params`
+---@param x Tensor [batch, seq, inputs]
+---@param options? RecurrentOptions
+---@return Tensor outputs [batch, seq, hidden]
+---@return { h: Tensor, c: Tensor } state after the last step, each [batch, hidden]
+function tl.nn.lstm(p, x, options) end
+
+---Two linear layers, whose outputs are the reset gate, the update gate and the candidate.
+---@param inputs integer
+---@param hidden integer
+---@param options? LayerOptions
+---@return { input: table, hidden: table }
+function tl.nn.gru_params(inputs, hidden, options) end
+
+---A layer of gated recurrent units.
+---@param p table from `nn.gru_params`
+---@param x Tensor [batch, seq, inputs]
+---@param options? RecurrentOptions
+---@return Tensor outputs [batch, seq, hidden]
+---@return { h: Tensor } state after the last step, [batch, hidden]
+function tl.nn.gru(p, x, options) end
+
 ---The number of elements in a tree of tensors.
 ---@param params table|Tensor
 ---@return integer
@@ -2687,6 +2987,13 @@ function tl.optim.sgd(options) end
 ---@param options OptimiserOptions|{ b1: number?, b2: number?, eps: number? }
 ---@return Optimiser
 function tl.optim.adamw(options) end
+
+---Muon for the matrices of hidden layers, which takes their Nesterov momentum (0.95) and orthogonalises it, and AdamW
+---for the rest. Their steps are of one size, so they share `lr` and `weight_decay`. `matrices(path, p)` chooses among
+---the parameters with several axes: by default all but embeddings, heads and biases, going by their keys.
+---@param options OptimiserOptions|{ momentum: number?, matrices: function?, b1: number?, b2: number?, eps: number? }
+---@return Optimiser
+function tl.optim.muon(options) end
 
 ---A linear warm-up, and then half a cosine.
 ---@param options ScheduleOptions

@@ -1,7 +1,7 @@
 -- The usual kinds of parallelism, as recipes over a parameter tree. A recipe names one mesh axis, and
 -- says which tensor axis it splits in each role. A plan applies several, so they compose.
 local tl, host = ...
-local check = host.load("arguments/check")
+local check, is_stack = host.load("arguments/check"), host.load("common/helpers").is_stack
 local layout, splits = host.load("parallel/layout"), host.load("parallel/splits")
 local parallel = {}
 
@@ -138,9 +138,6 @@ function parallel.plan(mesh, recipes)
   for _, recipe in ipairs(recipes) do mesh:size(recipe.axis) end -- It fails on an unknown axis.
   return setmetatable({ mesh = mesh, recipes = recipes }, Plan)
 end
-
--- "layers.mlp.up.w" is a stack, whose first axis is the layers. "layers.0.mlp.up.w" is of one layer in a list.
-local function is_stack(path) return ("." .. path):find("%.layers%.%a") end
 
 local function lay_out(plan, tree, ...)
   return layout(tree, plan.recipes, { ... }, function(path)

@@ -50,6 +50,7 @@ var fastPaths = map[reflect.Type]fastPath{
 	reflect.TypeFor[matmulAdd]():   {always, lowerMatmulAdd},
 	reflect.TypeFor[op.Conv]():     {hasSpace, lowerConv},
 	reflect.TypeFor[op.MatrixOp](): {always, lowerMatrixOp},
+	reflect.TypeFor[op.FFT]():      {hasFFTKernel, lowerFFT},
 
 	reflect.TypeFor[op.GroupedMatmul](): {hasGroupedKernel, lowerGroupedMatmul},
 	reflect.TypeFor[op.GroupedOuter]():  {hasGroupedKernel, lowerGroupedOuter},

@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"math"
 	"math/big"
+	"slices"
 
 	"github.com/tlua/tlua/internal/list"
+	"github.com/tlua/tlua/internal/spell"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/tensor"
 )
@@ -184,6 +186,18 @@ func (c *call) text(name string) string {
 		c.wrong(name, "a string", c.args[name])
 	}
 	return text
+}
+
+// choice returns a text that is one of some choices, by default the first.
+func (c *call) choice(name string, choices ...string) string {
+	if !c.has(name) {
+		return choices[0]
+	}
+	chosen := c.text(name)
+	if !slices.Contains(choices, chosen) {
+		c.Fail("%w", spell.Unknown(name, chosen, choices))
+	}
+	return chosen
 }
 
 func (c *call) attr(name string) *mesh.Attr {

@@ -12,57 +12,6 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-func convolutions() []Def {
-	return []Def{{
-		Name:      "conv2d",
-		Signature: "x, kernel, {stride, padding, dilation, groups}",
-		build:     conv2d,
-		Doc: "The cross-correlation of NCHW images with an OIHW kernel. " +
-			"Stride, padding and dilation are numbers or pairs.",
-		Samples: samples{
-			{floats(2, 3, 4, 5), floats(4, 3, 3, 2), options{"padding": 1}},
-			{floats(2, 4, 7, 6), floats(2, 2, 2, 2), options{"stride": []int{2, 3}, "dilation": 2, "groups": 2}},
-		},
-	}}
-}
-
-// maxWindow keeps sums and products of a window's settings from overflowing.
-const maxWindow = 1 << 24
-
-// pair returns an option that is one number for both sides of an image, or one for each.
-func (c *call) pair(name string, least int, otherwise []int) []int {
-	if !c.has(name) {
-		return otherwise
-	}
-	numbers := c.ints(name)
-	if len(numbers) == 1 {
-		numbers = append(numbers, numbers[0])
-	}
-	if len(numbers) != 2 || slices.Min(numbers) < least || slices.Max(numbers) > maxWindow {
-		c.Fail("%s must be a number or a pair, from %d to %d; got %v", name, least, maxWindow, tensor.Shape(numbers))
-	}
-	return numbers
-}
-
-func conv2d(c *call) *value {
-	xs, common := factors(c.tensor("x"), c.tensor("kernel"))
-	if xs[0].Rank() != 4 || xs[1].Rank() != 4 {
-		c.Fail("x must be NCHW and the kernel OIHW, got %s", typeList(xs))
-	}
-	padding := c.pair("padding", 0, []int{0, 0})
-	conv := Conv{
-		Stride: c.pair("stride", 1, ones(2)), PadBefore: padding, PadAfter: padding,
-		Dilation: c.pair("dilation", 1, ones(2)), InputDilation: ones(2), Groups: c.atLeast(1, "groups", 1),
-	}
-	d := sumDType(common, float64(xs[1].Shape[1:].Size()), 2)
-	working := partialSumDType(tensor.Promote(d, xs[0].DType))
-	y := cast(apply(conv, cast(xs[0], working), cast(xs[1], working)), d)
-	if slices.Contains(y.Shape[2:], 0) || slices.Contains(xs[1].Shape[2:], 0) {
-		c.Fail("the kernel %v does not fit in the padded images %v", xs[1].Type, xs[0].Type)
-	}
-	return y
-}
-
 // Conv is StableHLO's convolution of [batch, channel, space...] with [filter, channel, space...].
 // Each list has an entry for each axis of space. Padding may be negative.
 type Conv struct {

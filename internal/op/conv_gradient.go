@@ -9,17 +9,17 @@ import (
 // Gradient is two more convolutions, with the roles of batch, channels and filters exchanged.
 func (o Conv) Gradient(n *graph.Node, dy []*value) []*value {
 	x, w := n.Args[0], n.Args[1]
-	return []*value{o.gradientOfImages(x, w, dy[0]), o.gradientOfKernel(x, w, dy[0])}
+	return []*value{o.gradientOfImages(x.Shape, w, dy[0]), o.gradientOfKernel(x, w, dy[0])}
 }
 
 // gradientOfImages is the transposed convolution: of dy, spaced out by the stride, with the reversed kernel.
-func (o Conv) gradientOfImages(x, w, dy *value) *value {
+func (o Conv) gradientOfImages(images tensor.Shape, w, dy *value) *value {
 	conv := Conv{
 		Stride: o.InputDilation, Dilation: o.Dilation, InputDilation: o.Stride,
 		Groups: o.Groups, Rounding: o.Rounding,
 	}
 	for i, before := range o.PadBefore {
-		image, kernel, result := o.spans(i, x, w, dy)
+		image, kernel, result := o.spans(i, images, w.Shape, dy.Shape)
 		conv.PadBefore = append(conv.PadBefore, kernel-1-before)
 		conv.PadAfter = append(conv.PadAfter, image-result+before)
 	}
@@ -39,7 +39,7 @@ func (o Conv) gradientOfKernel(x, w, dy *value) *value {
 		PadBefore: o.PadBefore, Groups: o.Groups, Rounding: o.Rounding,
 	}
 	for i, before := range o.PadBefore {
-		image, kernel, result := o.spans(i, x, w, dy)
+		image, kernel, result := o.spans(i, x.Shape, w.Shape, dy.Shape)
 		conv.PadAfter = append(conv.PadAfter, result+kernel-1-image-before)
 	}
 	var images *value
@@ -53,10 +53,10 @@ func (o Conv) gradientOfKernel(x, w, dy *value) *value {
 }
 
 // spans returns the dilated lengths, along axis i of space, of the images, the kernel and the result.
-func (o Conv) spans(i int, x, w, y *value) (image, kernel, result int) {
-	image = dilated(x.Shape[2+i], o.InputDilation[i])
-	kernel = dilated(w.Shape[2+i], o.Dilation[i])
-	result = dilated(y.Shape[2+i], o.Stride[i])
+func (o Conv) spans(i int, x, w, y tensor.Shape) (image, kernel, result int) {
+	image = dilated(x[2+i], o.InputDilation[i])
+	kernel = dilated(w[2+i], o.Dilation[i])
+	result = dilated(y[2+i], o.Stride[i])
 	return image, kernel, result
 }
 

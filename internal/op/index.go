@@ -104,7 +104,12 @@ func (c *call) indices(name string, size int, fromEnd bool) *value {
 		return apply(check, indices)
 	}
 	numbers := list.Map(c.ints(name), func(i int) int64 { return int64(c.checked(check, i)) })
-	x := tensor.New(tensor.Type{DType: indexDType(size), Shape: tensor.Shape{len(numbers)}})
+	return c.integerConstant(name, numbers, indexDType(size))
+}
+
+// integerConstant returns numbers as a vector, or as a 0-d tensor if the argument that they stand for is no list.
+func (c *call) integerConstant(name string, numbers []int64, d tensor.DType) *value {
+	x := tensor.New(tensor.Type{DType: d, Shape: tensor.Shape{len(numbers)}})
 	x.SetInts(numbers)
 	if _, isList := asList(c.args[name]); !isList {
 		x = x.View(tensor.Type{DType: x.DType()}, 0)

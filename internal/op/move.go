@@ -52,12 +52,16 @@ func moves() []Def {
 		},
 	}, {
 		Name:      "pad",
-		Signature: "x, widths, value?",
+		Signature: "x, widths, value?, {mode}",
 		build:     pad,
-		Doc:       "x with {before, after} elements added to each axis, which hold value or 0.",
+		Doc: "x with {before, after} elements added to each axis, which hold value or 0. " +
+			`The modes "reflect", "edge" and "wrap" take them from x instead, as in NumPy.`,
 		Samples: samples{
 			{floats(5, 4), []any{[]int{1, 2}, []int{0, 3}}},
 			{floats(3, 4), []any{[]int{0, 0}, []int{2, 1}}, floats()},
+			{floats(3, 4), []any{[]int{2, 0}, []int{1, 3}}, options{"mode": "reflect"}},
+			{floats(3, 4), []any{[]int{0, 4}, []int{2, 1}}, options{"mode": "edge"}},
+			{floats(3), []any{[]int{3, 1}}, options{"mode": "wrap"}},
 		},
 	}, {
 		Name:      "flip",
@@ -180,53 +184,3 @@ func concat(xs []*value, axis int) *value {
 }
 
 func reverse(x *value, axes []int) *value { return apply(Reverse{axes}, x) }
-
-func pad(c *call) *value {
-	x, widths := c.tensor("x"), c.list("widths")
-	if len(widths) != x.Rank() {
-		c.Fail("widths needs a pair {before, after} for each axis of %v, got %d", x.Type, len(widths))
-	}
-	before, shape := make([]int, x.Rank()), slices.Clone(x.Shape)
-	for axis, width := range widths {
-		pair := c.asInts("widths", width)
-		if len(pair) != 2 || slices.Min(pair) < 0 {
-			c.Fail("each of widths is a pair {before, after} of sizes, got %v", tensor.Shape(pair))
-		}
-		before[axis] = pair[0]
-		shape[axis] += pair[0] + pair[1]
-	}
-	if !c.has("value") || isZeroNumber(c.args["value"]) {
-		return padWith(x, before, shape, 0)
-	}
-	return padWith(x, before, shape, c.stored("value", x.DType))
-}
-
-func isZeroNumber(arg any) bool {
-	n, ok := asNumber(arg)
-	return ok && n == 0
-}
-
-// padWith puts x at an index of a tensor of the given shape, and fills the rest.
-func padWith(x *value, before []int, shape tensor.Shape, fill any) *value {
-	if slices.Equal(x.Shape, shape) {
-		return x
-	}
-	padded := apply(Pad{before, ones(x.Rank()), shape}, x)
-	if isZeroNumber(fill) {
-		return padded
-	}
-	b := x.Builder()
-	filler := literal(b, fill, x.DType)
-	if filler.Rank() > 0 {
-		b.Fail("value must be a number or a 0-d tensor, got %v", filler.Type)
-	}
-	for axis, size := range x.Shape {
-		if size < shape[axis] {
-			index := indicesAlong(b, shape[axis:axis+1], 0)
-			start, end := before[axis], before[axis]+size
-			inside := and(pointwise("ge", index, start), pointwise("lt", index, end))
-			padded = where(broadcast(inside, shape, []int{axis}), padded, filler)
-		}
-	}
-	return padded
-}

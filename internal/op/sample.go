@@ -63,6 +63,17 @@ func between(d tensor.DType, low, high float64, shape []int) Sample {
 	}}
 }
 
+// ascending draws lines that are sorted along the last axis.
+func ascending(shape ...int) Sample {
+	unsorted := floats(shape...)
+	return Sample{unsorted.typ, func(r *rand.Rand, values []float64) {
+		unsorted.draw(r, values)
+		for line := range slices.Chunk(values, shape[len(shape)-1]) {
+			slices.Sort(line)
+		}
+	}}
+}
+
 func floats(shape ...int) Sample    { return between(tensor.F32, -1.4, 1.4, shape) }
 func positives(shape ...int) Sample { return between(tensor.F32, 0.4, 2, shape) }
 func bools(shape ...int) Sample     { return between(tensor.Bool, 0, 2, shape) }

@@ -1,8 +1,6 @@
 package op
 
 import (
-	"slices"
-
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/hardware"
 	"github.com/tlua/tlua/runtime/mesh"
@@ -24,21 +22,7 @@ func softmaxes() []Def {
 	}
 	plain := softmax("softmax", "exp(x) scaled to sum to 1", false)
 	logarithmic := softmax("log_softmax", "The logarithm of softmax", true)
-	return []Def{plain, logarithmic, {
-		Name:      "cross_entropy",
-		Signature: "logits, labels",
-		Doc:       "For each label, minus the log_softmax of the last axis of logits at that label; at least f32.",
-		Samples:   samples{{floats(3, 4, 7), ints(0, 7, 3, 4)}, {floats(5), 2}},
-		build: func(c *call) *value {
-			logits := c.float("logits")
-			last := c.resolveAxis(-1, logits.Rank(), logits)
-			labels := c.indices("labels", logits.Shape[last], false)
-			if !slices.Equal(labels.Shape, logits.Shape[:last]) {
-				c.Fail("logits %v need labels of shape %v, got %v", logits.Type, logits.Shape[:last], labels.Shape)
-			}
-			return apply(CrossEntropy{}, logits, labels)
-		},
-	}}
+	return []Def{plain, logarithmic}
 }
 
 // exponentials returns x less its largest element along an axis, the exp of that, and its sum.

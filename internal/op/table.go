@@ -49,7 +49,8 @@ var table = sync.OnceValue(func() map[string]*Def {
 		makers(), scalarDefs(), choices(), reductions(), cumulatives(), orderings(), reshapings(),
 		moves(), indexings(), dynamicSlices(), products(), convolutions(), poolings(), softmaxes(),
 		norms(), attentions(), randoms(), annotations(), communications(), transfers(), linearAlgebra(),
-		assertions(), groupedProducts(), quantizations(),
+		assertions(), groupedProducts(), quantizations(), activations(), losses(), channelNorms(), resizings(),
+		searches(), fourierTransforms(),
 	) {
 		if defs[def.Name] != nil {
 			panic("two ops are named " + def.Name)

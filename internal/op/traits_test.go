@@ -24,5 +24,6 @@ var (
 	_ graph.Batcher        = Barrier{}
 	_ graph.Checking       = CheckIndex{}
 	_ graph.Checking       = Assertion{}
+	_ graph.Batchable      = FFT{}
 	_ graph.Lookup         = Gather{}
 )

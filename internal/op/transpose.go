@@ -19,6 +19,9 @@ func transpose(x *value, perm []int) *value {
 	return apply(Transpose{perm}, x)
 }
 
+// moveAxis takes one axis to another place, and keeps the order of the others.
+func moveAxis(x *value, from, to int) *value { return transpose(x, list.Moved(x.Rank(), from, to)) }
+
 // Transpose takes axis i of its result from axis Perm[i] of its argument.
 type Transpose struct{ Perm []int }
 

@@ -22,18 +22,20 @@ func IsMethod(def *op.Def) bool {
 // argumentsByType lists the names that ops give to arguments and options of each type. Any other name
 // is that of a TensorLike, unless a sample gives it a string or a bool.
 var argumentsByType = map[string]string{
-	"boolean":           "keepdims causal approximate descending pin",
+	"boolean":           "keepdims causal approximate descending pin count_include_pad",
 	"DType":             "dtype",
 	"DistAttr":          "attr",
-	"integer":           "rows columns count n groups ddof split_axis concat_axis",
-	"integer|integer[]": "axis shape size stride padding dilation parts reps sizes",
+	"integer":           "rows columns count n groups ddof split_axis concat_axis ignore_index",
+	"integer|integer[]": "axis shape size stride output_padding dilation parts reps sizes",
 	"integer[]":         "perm",
 	"integer[][]":       "widths pairs",
-	"number":            "start stop step eps rate rcond",
+	"number":            "start stop step eps rate rcond slope alpha label_smoothing",
 	"number|string":     "ord",
-	"string":            "text spec device from to reduce",
+	"string":            "text spec device from to reduce padding_mode",
 	"string|string[]":   "mesh_axis",
 	"TensorLike[]":      "xs",
+
+	"integer|integer[]|integer[][]|string": "padding",
 }
 
 // typeOf returns the LuaLS type of an argument or an option.

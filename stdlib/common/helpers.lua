@@ -74,6 +74,11 @@ end
 ---@return boolean
 function helpers.is_frozen(path) return ("." .. path):find("%.frozen%.") ~= nil end
 
+---Whether a parameter's first axis is the layers. That of "layers.mlp.up.w" is, while "layers.0.mlp.up.w" is in a list.
+---@param path string
+---@return boolean
+function helpers.is_stack(path) return ("." .. path):find("%.layers%.%a") ~= nil end
+
 ---Such as "f32[2,3]".
 ---@param x Tensor
 ---@return string

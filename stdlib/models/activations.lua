@@ -3,12 +3,6 @@ local tl, host = ...
 
 local function gelu_tanh(x) return tl.gelu(x, { approximate = true }) end
 
--- log(1 + exp(x)), which neither overflows nor has a kink in its gradient at 0.
-local function softplus(x)
-  local is_positive = x:gt(0)
-  return tl.where(is_positive, x, 0) + tl.log1p(tl.exp(tl.where(is_positive, -x, x)))
-end
-
 local BY_NAME = {
   gelu = tl.gelu,
   gelu_python = tl.gelu,
@@ -21,20 +15,20 @@ local BY_NAME = {
   quick_gelu = function(x) return x * tl.sigmoid(1.702 * x) end,
   silu = tl.silu,
   swish = tl.silu,
-  hardswish = function(x) return x * ((x + 3):clip(0, 6) / 6) end,
-  mish = function(x) return x * tl.tanh(softplus(x)) end,
-  sqrtsoftplus = function(x) return tl.sqrt(softplus(x)) end,
+  hardswish = tl.hardswish,
+  mish = tl.mish,
+  sqrtsoftplus = function(x) return tl.sqrt(tl.softplus(x)) end,
   relu = tl.relu,
   relu2 = function(x) return tl.relu(x) * x end,
-  relu6 = function(x) return x:clip(0, 6) end,
-  leaky_relu = function(x) return tl.maximum(x, 0.01 * x) end,
+  relu6 = tl.relu6,
+  leaky_relu = tl.leaky_relu,
   laplace = function(x) return 0.5 * (1 + tl.erf((x - 0.707107) / (0.282095 * math.sqrt(2)))) end,
   sigmoid = tl.sigmoid,
   tanh = tl.tanh,
   linear = function(x) return x end,
 }
 
-local activations = { by_name = BY_NAME, softplus = softplus }
+local activations = { by_name = BY_NAME }
 
 ---The elementwise middle of an MLP, which may have a gate.
 ---@param name string

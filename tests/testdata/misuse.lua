@@ -265,12 +265,21 @@ for name, layer in pairs {
   rms_norm = { sizes = { 2 }, making = "dtype", applying = "eps" },
   attention = { sizes = { 2, 1 }, making = "bias init dtype kv_heads head_dim", applying = "causal scale mask attend" },
   mlp = { sizes = { 2, 2 }, making = "bias init dtype gated", applying = "activation" },
+  conv = { sizes = { 2, 2, { 1 } }, making = "bias init dtype groups", applying = "stride padding padding_mode" },
+  conv_transpose = { sizes = { 2, 2, { 1 } }, making = "bias init dtype groups", applying = "stride output_padding" },
+  lstm = { sizes = { 2, 1 }, making = "bias init dtype", applying = "state lengths reverse" },
+  gru = { sizes = { 2, 1 }, making = "bias init dtype", applying = "state lengths reverse" },
 } do
   local params = nn[name .. "_params"](unpack(layer.sizes))
   plain("tl.nn." .. name, params, layer.input or tl.ones { 1, 2, 2 }, layer.applying and absent(layer.applying))
   table.insert(layer.sizes, absent(layer.making))
   plain("tl.nn." .. name .. "_params", unpack(layer.sizes))
 end
+for _, name in ipairs { "batch_norm", "group_norm" } do plain("tl.nn." .. name .. "_params", 2, absent "bias dtype") end
+plain("tl.nn.batch_norm_state", 2)
+plain("tl.nn.batch_norm", nn.batch_norm_params(2), nn.batch_norm_state(2), x,
+  absent("momentum axis eps", { training = true }))
+plain("tl.nn.group_norm", nn.group_norm_params(2), x, 1, absent "eps")
 plain("tl.nn.count", { x })
 
 -- Optimisers
@@ -278,9 +287,9 @@ local sgd = optim.sgd { lr = 0.1, momentum = 0.9 }
 plain("tl.optim.global_norm", { x })
 plain("tl.optim.clip_by_global_norm", { x }, 1)
 plain("tl.optim.clip_by_value", { x }, 1)
-for name, keys in pairs { sgd = "momentum nesterov", adamw = "b1 b2 eps" } do
+for name, keys in pairs { sgd = "momentum nesterov", adamw = "b1 b2 eps", muon = "momentum matrices b1 b2 eps" } do
   use("tl.optim." .. name, function(call)
-    local opt = call(absent(keys .. " decays clip", { lr = 0.1, weight_decay = 0.1 }))
+    local opt = call(absent(keys .. " decays clip lr_scale accumulation_steps", { lr = 0.1, weight_decay = 0.1 }))
     opt:update({ x }, { x }, opt:init { x })
   end)
 end

@@ -1,6 +1,6 @@
 -- A gated delta net (Yang et al. 2024) as Qwen3.5 has it: linear attention whose state has one size at any length.
 local tl, host = ...
-local activations, merged = host.load("models/activations"), host.load("common/helpers").merged
+local merged = host.load("common/helpers").merged
 local linear, norm = host.load("models/blocks/linear"), host.load("models/blocks/norm")
 local linear_attention, short_conv = host.load("models/linear_attention"), host.load("models/blocks/short_conv")
 local widen = host.load("common/widening").widen
@@ -54,7 +54,7 @@ local function gated_delta_net(options)
     local function apply(key, input) return parts[key].forward(p[key], input, pass) end
     local function as_heads(y, count) return y:reshape { x:size(0), x:size(1), groups, count, -1 } end
     local q, k, v = unpack(apply("conv", apply("qkv", x)):split({ key_width, key_width, value_width }, -1))
-    local step = activations.softplus(widen(apply("step", x)) + p.step_bias)
+    local step = tl.softplus(widen(apply("step", x)) + p.step_bias)
     local read = linear_attention.run({
       q = unit_length(as_heads(q, 1)) * options.key_dim ^ -0.5,
       k = unit_length(as_heads(k, 1)),

@@ -1,7 +1,7 @@
 -- The state-space layer of Mamba-2 (Dao and Gu 2024). In the terms of linear attention, its C, B and x are queries,
 -- keys and values.
 local tl, host = ...
-local activations, merged = host.load("models/activations"), host.load("common/helpers").merged
+local merged = host.load("common/helpers").merged
 local linear, short_conv = host.load("models/blocks/linear"), host.load("models/blocks/short_conv")
 local linear_attention, widen = host.load("models/linear_attention"), host.load("common/widening").widen
 
@@ -67,7 +67,7 @@ local function mamba2(options)
     local gate, mixed, step = unpack(apply("input", x):split({ widths.gate, widths.conv, widths.step }, -1))
     local v, k, q = unpack(apply("conv", mixed):split({ value_width, key_width, key_width }, -1))
     v = as_heads(v, per_group)
-    step = activations.softplus(widen(as_heads(step, per_group)) + per_head(p.step_bias)):maximum(options.min_step)
+    step = tl.softplus(widen(as_heads(step, per_group)) + per_head(p.step_bias)):maximum(options.min_step)
     local read = linear_attention.run({
       q = as_heads(q, 1),
       k = as_heads(k, 1),

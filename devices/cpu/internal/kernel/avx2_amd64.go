@@ -1605,6 +1605,12 @@ func eliminateF64AVX2(block []float64, stride int, rows int, cols int) int
 func rotateF64AVX2(rotations []float64, rows []float64, width int)
 
 //go:noescape
+func fftRadix4AVX2(dst []float32, src []float32, factors []float32, groups int, run int, stride int)
+
+//go:noescape
+func fftAnyRadixAVX2(dst []float32, src []float32, factors []float32, groups int, run int, stride int, radix int)
+
+//go:noescape
 func roundBlocksAVX2(dst []struct {
 	Codes      [32]int8
 	Scale      float32
@@ -2225,6 +2231,8 @@ var avx2 = level{
 	divideF64:    divideF64AVX2,
 	eliminateF64: eliminateF64AVX2,
 	rotateF64:    rotateF64AVX2,
+	fftRadix4:    fftRadix4AVX2,
+	fftAnyRadix:  fftAnyRadixAVX2,
 	quantized: quantizedKernels{
 		roundBlocks: roundBlocksAVX2,
 		int4: formatKernels{

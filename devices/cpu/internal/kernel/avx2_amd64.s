@@ -50460,6 +50460,229 @@ done5:
 	VZEROUPPER
 	RET
 
+// func fftRadix4AVX2(dst []float32, src []float32, factors []float32, groups int, run int, stride int)
+// Requires: AVX, FMA3
+TEXT ·fftRadix4AVX2(SB), NOSPLIT, $0-96
+	MOVQ run+80(FP), AX
+	MOVQ stride+88(FP), CX
+	SHLQ $0x07, AX
+	SHLQ $0x07, CX
+	MOVQ src_base+24(FP), DX
+	LEAQ (DX)(CX*2), BX
+	ADDQ CX, BX
+	MOVQ dst_base+0(FP), SI
+	LEAQ (SI)(AX*2), DI
+	ADDQ AX, DI
+	MOVQ factors_base+48(FP), R8
+	MOVQ groups+72(FP), R9
+
+repeat1:
+	MOVQ run+80(FP), R10
+
+repeat2:
+	VMOVUPS      (DX), Y0
+	VMOVUPS      64(DX), Y1
+	VMOVUPS      (DX)(CX*2), Y2
+	VMOVUPS      64(DX)(CX*2), Y3
+	VADDPS       Y2, Y0, Y4
+	VADDPS       Y3, Y1, Y5
+	VSUBPS       Y2, Y0, Y0
+	VSUBPS       Y3, Y1, Y1
+	VMOVUPS      (DX)(CX*1), Y2
+	VMOVUPS      64(DX)(CX*1), Y3
+	VMOVUPS      (BX), Y6
+	VMOVUPS      64(BX), Y7
+	VADDPS       Y6, Y2, Y8
+	VADDPS       Y7, Y3, Y9
+	VSUBPS       Y6, Y2, Y2
+	VSUBPS       Y7, Y3, Y3
+	VADDPS       Y8, Y4, Y6
+	VADDPS       Y9, Y5, Y7
+	VSUBPS       Y8, Y4, Y4
+	VSUBPS       Y9, Y5, Y5
+	VMOVUPS      Y6, (SI)
+	VMOVUPS      Y7, 64(SI)
+	VADDPS       Y3, Y0, Y6
+	VSUBPS       Y2, Y1, Y7
+	VBROADCASTSS (R8), Y8
+	VBROADCASTSS 4(R8), Y9
+	VMULPS       Y8, Y6, Y10
+	VFNMADD231PS Y9, Y7, Y10
+	VMULPS       Y9, Y6, Y6
+	VFMADD231PS  Y8, Y7, Y6
+	VMOVUPS      Y10, (SI)(AX*1)
+	VMOVUPS      Y6, 64(SI)(AX*1)
+	VBROADCASTSS 8(R8), Y6
+	VBROADCASTSS 12(R8), Y7
+	VMULPS       Y6, Y4, Y8
+	VFNMADD231PS Y7, Y5, Y8
+	VMULPS       Y7, Y4, Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VMOVUPS      Y8, (SI)(AX*2)
+	VMOVUPS      Y4, 64(SI)(AX*2)
+	VSUBPS       Y3, Y0, Y0
+	VADDPS       Y2, Y1, Y1
+	VBROADCASTSS 16(R8), Y2
+	VBROADCASTSS 20(R8), Y3
+	VMULPS       Y2, Y0, Y4
+	VFNMADD231PS Y3, Y1, Y4
+	VMULPS       Y3, Y0, Y0
+	VFMADD231PS  Y2, Y1, Y0
+	VMOVUPS      Y4, (DI)
+	VMOVUPS      Y0, 64(DI)
+	VMOVUPS      32(DX), Y0
+	VMOVUPS      96(DX), Y1
+	VMOVUPS      32(DX)(CX*2), Y2
+	VMOVUPS      96(DX)(CX*2), Y3
+	VADDPS       Y2, Y0, Y4
+	VADDPS       Y3, Y1, Y5
+	VSUBPS       Y2, Y0, Y0
+	VSUBPS       Y3, Y1, Y1
+	VMOVUPS      32(DX)(CX*1), Y2
+	VMOVUPS      96(DX)(CX*1), Y3
+	VMOVUPS      32(BX), Y6
+	VMOVUPS      96(BX), Y7
+	VADDPS       Y6, Y2, Y8
+	VADDPS       Y7, Y3, Y9
+	VSUBPS       Y6, Y2, Y2
+	VSUBPS       Y7, Y3, Y3
+	VADDPS       Y8, Y4, Y6
+	VADDPS       Y9, Y5, Y7
+	VSUBPS       Y8, Y4, Y4
+	VSUBPS       Y9, Y5, Y5
+	VMOVUPS      Y6, 32(SI)
+	VMOVUPS      Y7, 96(SI)
+	VADDPS       Y3, Y0, Y6
+	VSUBPS       Y2, Y1, Y7
+	VBROADCASTSS (R8), Y8
+	VBROADCASTSS 4(R8), Y9
+	VMULPS       Y8, Y6, Y10
+	VFNMADD231PS Y9, Y7, Y10
+	VMULPS       Y9, Y6, Y6
+	VFMADD231PS  Y8, Y7, Y6
+	VMOVUPS      Y10, 32(SI)(AX*1)
+	VMOVUPS      Y6, 96(SI)(AX*1)
+	VBROADCASTSS 8(R8), Y6
+	VBROADCASTSS 12(R8), Y7
+	VMULPS       Y6, Y4, Y8
+	VFNMADD231PS Y7, Y5, Y8
+	VMULPS       Y7, Y4, Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VMOVUPS      Y8, 32(SI)(AX*2)
+	VMOVUPS      Y4, 96(SI)(AX*2)
+	VSUBPS       Y3, Y0, Y0
+	VADDPS       Y2, Y1, Y1
+	VBROADCASTSS 16(R8), Y2
+	VBROADCASTSS 20(R8), Y3
+	VMULPS       Y2, Y0, Y4
+	VFNMADD231PS Y3, Y1, Y4
+	VMULPS       Y3, Y0, Y0
+	VFMADD231PS  Y2, Y1, Y0
+	VMOVUPS      Y4, 32(DI)
+	VMOVUPS      Y0, 96(DI)
+	ADDQ         $0x00000080, DX
+	ADDQ         $0x00000080, BX
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	DECQ         R10
+	JNZ          repeat2
+	ADDQ         AX, SI
+	ADDQ         AX, DI
+	ADDQ         AX, SI
+	ADDQ         AX, DI
+	ADDQ         AX, SI
+	ADDQ         AX, DI
+	ADDQ         $0x00000018, R8
+	DECQ         R9
+	JNZ          repeat1
+	VZEROUPPER
+	RET
+
+// func fftAnyRadixAVX2(dst []float32, src []float32, factors []float32, groups int, run int, stride int, radix int)
+// Requires: AVX, FMA3
+TEXT ·fftAnyRadixAVX2(SB), NOSPLIT, $0-104
+	MOVQ run+80(FP), AX
+	MOVQ stride+88(FP), CX
+	SHLQ $0x07, AX
+	SHLQ $0x07, CX
+	MOVQ dst_base+0(FP), DX
+	MOVQ src_base+24(FP), BX
+	MOVQ factors_base+48(FP), SI
+	MOVQ radix+96(FP), DI
+	SHLQ $0x03, DI
+	MOVQ groups+72(FP), R8
+
+repeat1:
+	MOVQ radix+96(FP), R9
+
+repeat2:
+	MOVQ BX, R10
+	MOVQ run+80(FP), R11
+
+repeat3:
+	MOVQ   R10, R12
+	MOVQ   SI, R13
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   radix+96(FP), R14
+
+repeat4:
+	VMOVUPS      (R12), Y4
+	VMOVUPS      64(R12), Y5
+	VBROADCASTSS (R13), Y6
+	VBROADCASTSS 4(R13), Y7
+	VFMADD231PS  Y6, Y4, Y0
+	VFMADD231PS  Y7, Y5, Y1
+	VFMADD231PS  Y7, Y4, Y2
+	VFMADD231PS  Y6, Y5, Y3
+	ADDQ         CX, R12
+	ADDQ         $0x00000008, R13
+	DECQ         R14
+	JNZ          repeat4
+	VSUBPS       Y1, Y0, Y0
+	VADDPS       Y3, Y2, Y1
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y1, 64(DX)
+	MOVQ         R10, R12
+	MOVQ         SI, R13
+	VXORPS       Y0, Y0, Y0
+	VXORPS       Y1, Y1, Y1
+	VXORPS       Y2, Y2, Y2
+	VXORPS       Y3, Y3, Y3
+	MOVQ         radix+96(FP), R14
+
+repeat5:
+	VMOVUPS      32(R12), Y4
+	VMOVUPS      96(R12), Y5
+	VBROADCASTSS (R13), Y6
+	VBROADCASTSS 4(R13), Y7
+	VFMADD231PS  Y6, Y4, Y0
+	VFMADD231PS  Y7, Y5, Y1
+	VFMADD231PS  Y7, Y4, Y2
+	VFMADD231PS  Y6, Y5, Y3
+	ADDQ         CX, R12
+	ADDQ         $0x00000008, R13
+	DECQ         R14
+	JNZ          repeat5
+	VSUBPS       Y1, Y0, Y0
+	VADDPS       Y3, Y2, Y1
+	VMOVUPS      Y0, 32(DX)
+	VMOVUPS      Y1, 96(DX)
+	ADDQ         $0x00000080, R10
+	ADDQ         $0x00000080, DX
+	DECQ         R11
+	JNZ          repeat3
+	ADDQ         DI, SI
+	DECQ         R9
+	JNZ          repeat2
+	ADDQ         AX, BX
+	DECQ         R8
+	JNZ          repeat1
+	VZEROUPPER
+	RET
+
 // func roundBlocksAVX2(dst []struct{Codes [32]int8; Scale float32; Correction int32}, x []float32, dstStride int, zeroCode int)
 // Requires: AVX, AVX2
 TEXT ·roundBlocksAVX2(SB), NOSPLIT, $0-64

@@ -1623,6 +1623,12 @@ func eliminateF64AVX512(block []float64, stride int, rows int, cols int) int
 func rotateF64AVX512(rotations []float64, rows []float64, width int)
 
 //go:noescape
+func fftRadix4AVX512(dst []float32, src []float32, factors []float32, groups int, run int, stride int)
+
+//go:noescape
+func fftAnyRadixAVX512(dst []float32, src []float32, factors []float32, groups int, run int, stride int, radix int)
+
+//go:noescape
 func roundBlocksAVX512(dst []struct {
 	Codes      [32]int8
 	Scale      float32
@@ -2299,6 +2305,8 @@ var avx512 = level{
 	divideF64:    divideF64AVX512,
 	eliminateF64: eliminateF64AVX512,
 	rotateF64:    rotateF64AVX512,
+	fftRadix4:    fftRadix4AVX512,
+	fftAnyRadix:  fftAnyRadixAVX512,
 	quantized: quantizedKernels{
 		roundBlocks: roundBlocksAVX512,
 		int4: formatKernels{

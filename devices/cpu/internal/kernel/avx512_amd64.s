@@ -74243,6 +74243,154 @@ done5:
 	VZEROUPPER
 	RET
 
+// func fftRadix4AVX512(dst []float32, src []float32, factors []float32, groups int, run int, stride int)
+// Requires: AVX, AVX512F
+TEXT ·fftRadix4AVX512(SB), NOSPLIT, $0-96
+	MOVQ run+80(FP), AX
+	MOVQ stride+88(FP), CX
+	SHLQ $0x07, AX
+	SHLQ $0x07, CX
+	MOVQ src_base+24(FP), DX
+	LEAQ (DX)(CX*2), BX
+	ADDQ CX, BX
+	MOVQ dst_base+0(FP), SI
+	LEAQ (SI)(AX*2), DI
+	ADDQ AX, DI
+	MOVQ factors_base+48(FP), R8
+	MOVQ groups+72(FP), R9
+
+repeat1:
+	MOVQ run+80(FP), R10
+
+repeat2:
+	VMOVUPS      (DX), Z0
+	VMOVUPS      64(DX), Z1
+	VMOVUPS      (DX)(CX*2), Z2
+	VMOVUPS      64(DX)(CX*2), Z3
+	VADDPS       Z2, Z0, Z4
+	VADDPS       Z3, Z1, Z5
+	VSUBPS       Z2, Z0, Z0
+	VSUBPS       Z3, Z1, Z1
+	VMOVUPS      (DX)(CX*1), Z2
+	VMOVUPS      64(DX)(CX*1), Z3
+	VMOVUPS      (BX), Z6
+	VMOVUPS      64(BX), Z7
+	VADDPS       Z6, Z2, Z8
+	VADDPS       Z7, Z3, Z9
+	VSUBPS       Z6, Z2, Z2
+	VSUBPS       Z7, Z3, Z3
+	VADDPS       Z8, Z4, Z6
+	VADDPS       Z9, Z5, Z7
+	VSUBPS       Z8, Z4, Z4
+	VSUBPS       Z9, Z5, Z5
+	VMOVUPS      Z6, (SI)
+	VMOVUPS      Z7, 64(SI)
+	VADDPS       Z3, Z0, Z6
+	VSUBPS       Z2, Z1, Z7
+	VBROADCASTSS (R8), Z8
+	VBROADCASTSS 4(R8), Z9
+	VMULPS       Z8, Z6, Z10
+	VFNMADD231PS Z9, Z7, Z10
+	VMULPS       Z9, Z6, Z6
+	VFMADD231PS  Z8, Z7, Z6
+	VMOVUPS      Z10, (SI)(AX*1)
+	VMOVUPS      Z6, 64(SI)(AX*1)
+	VBROADCASTSS 8(R8), Z6
+	VBROADCASTSS 12(R8), Z7
+	VMULPS       Z6, Z4, Z8
+	VFNMADD231PS Z7, Z5, Z8
+	VMULPS       Z7, Z4, Z4
+	VFMADD231PS  Z6, Z5, Z4
+	VMOVUPS      Z8, (SI)(AX*2)
+	VMOVUPS      Z4, 64(SI)(AX*2)
+	VSUBPS       Z3, Z0, Z0
+	VADDPS       Z2, Z1, Z1
+	VBROADCASTSS 16(R8), Z2
+	VBROADCASTSS 20(R8), Z3
+	VMULPS       Z2, Z0, Z4
+	VFNMADD231PS Z3, Z1, Z4
+	VMULPS       Z3, Z0, Z0
+	VFMADD231PS  Z2, Z1, Z0
+	VMOVUPS      Z4, (DI)
+	VMOVUPS      Z0, 64(DI)
+	ADDQ         $0x00000080, DX
+	ADDQ         $0x00000080, BX
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	DECQ         R10
+	JNZ          repeat2
+	ADDQ         AX, SI
+	ADDQ         AX, DI
+	ADDQ         AX, SI
+	ADDQ         AX, DI
+	ADDQ         AX, SI
+	ADDQ         AX, DI
+	ADDQ         $0x00000018, R8
+	DECQ         R9
+	JNZ          repeat1
+	VZEROUPPER
+	RET
+
+// func fftAnyRadixAVX512(dst []float32, src []float32, factors []float32, groups int, run int, stride int, radix int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·fftAnyRadixAVX512(SB), NOSPLIT, $0-104
+	MOVQ run+80(FP), AX
+	MOVQ stride+88(FP), CX
+	SHLQ $0x07, AX
+	SHLQ $0x07, CX
+	MOVQ dst_base+0(FP), DX
+	MOVQ src_base+24(FP), BX
+	MOVQ factors_base+48(FP), SI
+	MOVQ radix+96(FP), DI
+	SHLQ $0x03, DI
+	MOVQ groups+72(FP), R8
+
+repeat1:
+	MOVQ radix+96(FP), R9
+
+repeat2:
+	MOVQ BX, R10
+	MOVQ run+80(FP), R11
+
+repeat3:
+	MOVQ   R10, R12
+	MOVQ   SI, R13
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   radix+96(FP), R14
+
+repeat4:
+	VMOVUPS      (R12), Z4
+	VMOVUPS      64(R12), Z5
+	VBROADCASTSS (R13), Z6
+	VBROADCASTSS 4(R13), Z7
+	VFMADD231PS  Z6, Z4, Z0
+	VFMADD231PS  Z7, Z5, Z1
+	VFMADD231PS  Z7, Z4, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	ADDQ         CX, R12
+	ADDQ         $0x00000008, R13
+	DECQ         R14
+	JNZ          repeat4
+	VSUBPS       Z1, Z0, Z0
+	VADDPS       Z3, Z2, Z1
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z1, 64(DX)
+	ADDQ         $0x00000080, R10
+	ADDQ         $0x00000080, DX
+	DECQ         R11
+	JNZ          repeat3
+	ADDQ         DI, SI
+	DECQ         R9
+	JNZ          repeat2
+	ADDQ         AX, BX
+	DECQ         R8
+	JNZ          repeat1
+	VZEROUPPER
+	RET
+
 // func roundBlocksAVX512(dst []struct{Codes [32]int8; Scale float32; Correction int32}, x []float32, dstStride int, zeroCode int)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·roundBlocksAVX512(SB), NOSPLIT, $0-64

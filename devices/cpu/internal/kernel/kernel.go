@@ -81,6 +81,9 @@ type level struct {
 
 	sumOfDoubles, productOfDoubles, maxOfDoubles, minOfDoubles func(x []float64) float64
 
+	fftRadix4   func(dst, src, factors []float32, groups, run, stride int)
+	fftAnyRadix func(dst, src, factors []float32, groups, run, stride, radix int)
+
 	copyRows moveFunc
 	prefetch func(x []byte)
 	stream   unaryFunc

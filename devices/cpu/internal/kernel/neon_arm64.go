@@ -1617,6 +1617,12 @@ func eliminateF64NEON(block []float64, stride int, rows int, cols int) int
 func rotateF64NEON(rotations []float64, rows []float64, width int)
 
 //go:noescape
+func fftRadix4NEON(dst []float32, src []float32, factors []float32, groups int, run int, stride int)
+
+//go:noescape
+func fftAnyRadixNEON(dst []float32, src []float32, factors []float32, groups int, run int, stride int, radix int)
+
+//go:noescape
 func roundBlocksNEON(dst []struct {
 	Codes      [32]int8
 	Scale      float32
@@ -2237,6 +2243,8 @@ var neon = level{
 	divideF64:    divideF64NEON,
 	eliminateF64: eliminateF64NEON,
 	rotateF64:    rotateF64NEON,
+	fftRadix4:    fftRadix4NEON,
+	fftAnyRadix:  fftAnyRadixNEON,
 	quantized: quantizedKernels{
 		roundBlocks: roundBlocksNEON,
 		int4: formatKernels{

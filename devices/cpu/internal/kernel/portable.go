@@ -33,6 +33,9 @@ var portable = level{
 	},
 	mulAdd: func(dst, x, y, z []float32) { fillWith(dst, func(i int) float32 { return x[i]*y[i] + z[i] }) },
 
+	fftRadix4:   fftRadix4Portable,
+	fftAnyRadix: fftAnyRadixPortable,
+
 	abs:      inFloat64(math.Abs),
 	sqrt:     inFloat64(math.Sqrt),
 	rsqrt:    noPrefetch(inFloat64(func(x float64) float64 { return 1 / math.Sqrt(x) })),

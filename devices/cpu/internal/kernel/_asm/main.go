@@ -56,6 +56,7 @@ func generate(t target) (map[string][]byte, error) {
 	g.products()
 	g.convKernels()
 	g.linalgKernels()
+	g.fftKernels()
 	g.quantizedKernels()
 	if g.err != nil {
 		return nil, g.err

@@ -67,3 +67,18 @@ test.case("indexing costs further passes over the rows that it fetches, whatever
   local function seconds(cost) return simulated_seconds("plain_1", { indexing_cost = cost }, tl.take, rows, ids, 0) end
   t:close(seconds(10) - seconds(0), 10 * 500 * 1000 * 4 / 1e12, { rtol = 1e-6, atol = 0 })
 end)
+
+test.case("tokens that cross the network go on within the node meanwhile", function(t)
+  tl.define_chip("dragless", { like = "h100", link_drag = 0, network_drag = 0 })
+  local function with_hops(overlap_hops)
+    local stack = { like = "megatron", dispatch = 0, overlap_hops = overlap_hops }
+    local job = { model = "qwen3-30b-a3b", backend = "dragless_32", seq = 4096, dp = 32, ep = 32 }
+    return estimate(job, { stack = stack, lora_rank = 1 }) -- No gradient of an expert's weights hides a hop.
+  end
+  local apart, within_nodes = with_hops(false), 0
+  for _, row in ipairs(apart.collectives) do
+    if row.kind == "all_to_all" and row.axes[1] == "ep" then within_nodes = within_nodes + row.seconds end
+  end
+  local share_hidden = (apart.step_seconds - with_hops(true).step_seconds) / within_nodes
+  t:close(share_hidden, 1, { atol = 0.02 })
+end)

@@ -39,6 +39,9 @@ type Stack struct {
 	OverlapSends bool `json:"overlap_sends"`
 	// OverlapAllToAll runs the all-to-alls of one micro-batch beside the kernels of another, as DualPipe does.
 	OverlapAllToAll bool `json:"overlap_all_to_all"`
+	// OverlapHops runs all-to-alls on different links at once if no matmul lies between them, as DeepEP passes tokens
+	// on within a node while more arrive from the network.
+	OverlapHops bool `json:"overlap_hops"`
 	// Copies is how often a layer's weights or gradients are copied or cast on their way through a collective.
 	Copies float64 `json:"copies"`
 

@@ -22,6 +22,7 @@ local SIMULATOR_SWITCHES = {
   overlap_products = false,
   overlap_sends = true,
   overlap_all_to_all = false,
+  overlap_hops = false,
   copies = 0,
   narrow_activations = false,
   buckets = false,
@@ -92,15 +93,14 @@ local EARLY_MEGATRON = merged(MEGATRON, {
 local TRANSFORMER_ENGINE = {
   overlap_products = true, fused_rounding = true, narrow_activations = true, launch_each_expert = true,
 }
-local TORCHTITAN = merged(PYTORCH, {
+local DEEP_EP = { deduplicate_tokens = true, overlap_hops = true }
+local TORCHTITAN = merged(PYTORCH, DEEP_EP, {
   flash = 2, copies = FSDP2_COPIES, shard_over_context = true, fused_qkv = false, loss = "unfused",
-  selective = "alternate", deduplicate_tokens = true,
+  selective = "alternate",
 })
 
 local STACKS = {
-  megatron = merged(MEGATRON, TRANSFORMER_ENGINE, {
-    shard_optimizer = true, deduplicate_tokens = true, overlap_all_to_all = true,
-  }),
+  megatron = merged(MEGATRON, TRANSFORMER_ENGINE, DEEP_EP, { shard_optimizer = true, overlap_all_to_all = true }),
   megatron_2022 = EARLY_MEGATRON,
   megatron_deepspeed = merged(EARLY_MEGATRON, { dispatch = DEEPSPEED_DISPATCH, overlap_activations = false }),
   llm_foundry = merged(PYTORCH, {

@@ -190,8 +190,9 @@ local function with_all_to_alls(totals, prices, candidate, tokens, other_forward
   local first_hop, second_hop = experts.dispatch_seconds(prices, candidate, cost.choice, bytes)
   local is_repeated = candidate.recompute == "full" and candidate.switches.recompute_tail
   local passes = is_repeated and 3 or 2
-  if overlaps then return max(totals.seconds, passes * 2 * max(first_hop, second_hop)) end
-  local round_trip = 2 * (first_hop + second_hop)
+  local slower_hop = max(first_hop, second_hop)
+  if overlaps then return max(totals.seconds, passes * 2 * slower_hop) end
+  local round_trip = 2 * (candidate.switches.overlap_hops and slower_hop or first_hop + second_hop)
   local hides_backward = prices.gradients * other_forward + totals.experts_backward / 2
   return totals.seconds + max(round_trip - other_forward, 0) + max((passes - 1) * round_trip - hides_backward, 0)
 end

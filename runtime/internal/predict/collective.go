@@ -161,6 +161,9 @@ func (e *execution) communicate(t *timeline, n *graph.Node, c *communication, wa
 		e.recordCommunication(t, link, c, e.during[link], e.during[link]+seconds)
 		e.during[link] += seconds
 		e.runAlias(n)
+	case overlap == unchunked && e.Stack.OverlapHops:
+		e.during[link] += seconds
+		e.enqueue(t, n, c, t.addHop(link, seconds), overlap, waitsForAll)
 	default:
 		e.during[link] += seconds
 		e.enqueue(t, n, c, seconds, overlap, waitsForAll)

@@ -43,6 +43,9 @@ func (e *execution) runKernel(n *graph.Node) {
 				w.seconds = max(w.seconds-saved, 0)
 			}
 		}
+		if isMatmulClass(cost.Class) {
+			clear(t.hops)
+		}
 		start := e.occupy(t, w)
 		t.countKernel(n.Origin, w.seconds)
 		output := availability{w.producer, start, t.clock, w.chunks}

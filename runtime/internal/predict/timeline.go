@@ -16,6 +16,8 @@ type timeline struct {
 	clock       float64
 	linkStreams map[string]*linkStream
 	values      map[*graph.Value]availability
+	// hops adds up the all-to-alls since the last matmul.
+	hops linkSeconds
 	breakdown
 	// counts says how often the device takes part in each collective.
 	counts map[*communication]int
@@ -86,6 +88,7 @@ func newTimeline(d device) *timeline {
 		device:         d,
 		linkStreams:    map[string]*linkStream{},
 		values:         map[*graph.Value]availability{},
+		hops:           linkSeconds{},
 		counts:         map[*communication]int{},
 		pipelineMemory: map[int][]report.Level{},
 	}
@@ -96,6 +99,14 @@ func (t *timeline) linkStream(link string) *linkStream {
 		t.linkStreams[link] = &linkStream{}
 	}
 	return t.linkStreams[link]
+}
+
+// addHop returns how much longer an all-to-all makes those since the last matmul, if each kind of link works at once.
+// After 4 ms on the network, 1 ms within the node adds nothing, and 5 ms add 1.
+func (t *timeline) addHop(link string, seconds float64) float64 {
+	before := t.hops.busiest()
+	t.hops[link] += seconds
+	return t.hops.busiest() - before
 }
 
 // waitUntil holds the kernels up. A wait for a collective is exposed communication, and any other is idle time.

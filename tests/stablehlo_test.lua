@@ -235,7 +235,7 @@ test.case("what the numbers of a group count depends on the channel and on use_g
   t:fails("without a channel_handle, source_target_pairs counts replicas", run, swap:format "")
 end)
 
-test.case("a module has one replica, and its partitions meet only in manual computations", function(t)
+test.case("a module has one replica, and a collective among partitions needs them", function(t)
   local function module(attributes, body)
     return parse(("module attributes {%s} { func.func @main(%%b: T) -> T {\n%s\nreturn %%r : T } }")
       :format(attributes, (body:gsub("%f[%w]B%f[%W]", "T"))))
@@ -243,9 +243,7 @@ test.case("a module has one replica, and its partitions meet only in manual comp
   local all = sum("", "0x0", ", " .. channel)
   t:close(module("mhlo.num_replicas = 1 : i32, mhlo.num_partitions = 1 : i32", all)(tl.eye(8)), tl.eye(8))
   t:fails("mhlo.num_replicas is 2", module, "mhlo.num_replicas = 2 : i32", sum("", "0x0", ""))
-  t:fails("must be inside a manual computation", module, "mhlo.num_partitions = 2 : i32", all)
-  t:fails("only inside a manual computation", module, "mhlo.num_partitions = 2 : i32",
-    "%id = stablehlo.partition_id : tensor<ui32>\n%r = stablehlo.abs %b : T")
+  t:fails("must be inside a manual computation", module, "mhlo.num_partitions = 1 : i32", sum("[[0, 1]]", "1x2"))
 end)
 
 test.case("the blocks of an unreduced operand or result add up to it", function(t)
@@ -343,7 +341,7 @@ test.case("a fault has a line, a column and a cause", function(t)
   end
   t:fails("has no functions", parse, "")
   t:fails("bytecode", parse, "ML\239R\1")
-  t:fails("this is HLO", parse, "HloModule jit_f")
+  t:fails("is HLO", parse, "HloModule jit_f")
   t:fails("(module):1:20: expected an op, but the text ends", parse, "func.func @main() {")
 end)
 

@@ -20,6 +20,9 @@ type Origin struct {
 	Backward bool
 	// Repeated marks one that does the work of the call again, for the gradient of a checkpoint.
 	Repeated bool
+	// Transposed marks one that the debug information of an imported program puts in a gradient. Only reports heed it,
+	// so that no figure depends on that information.
+	Transposed bool
 }
 
 // Where returns "file:line", or "" when the call came from no script.
@@ -31,7 +34,7 @@ func (o Origin) Where() string {
 }
 
 // InGradient reports whether the node computes a gradient: one that tlua took, or one that an imported program has.
-func (o Origin) InGradient() bool { return o.Backward || strings.HasSuffix(o.Op, " in the gradient") }
+func (o Origin) InGradient() bool { return o.Backward || o.Transposed }
 
 // SameWork reports whether both come from one call and one phase of it: forward, backward or recomputed.
 // Their files and lines may differ.

@@ -129,3 +129,21 @@ type Conversion interface {
 type Lookup interface {
 	LooksUp()
 }
+
+// MemoryMove returns its argument, with each device's block in the host's memory or else in the device's own.
+type MemoryMove interface {
+	// Space says which, and whether the argument is there from the start.
+	Space() (host, already bool)
+}
+
+// Redundant is an op that may do more arithmetic than its cost counts, as a product in three passes does.
+type Redundant interface {
+	// WorkPerFlop is at least 1.
+	WorkPerFlop() float64
+}
+
+// Assuming is an op whose cost may rest on a guess.
+type Assuming interface {
+	// Assumption is the note that a prediction gets, or "" for none.
+	Assumption() string
+}

@@ -1,6 +1,7 @@
 package op
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/tlua/tlua/devices/sim"
@@ -13,6 +14,10 @@ import (
 type Rounding struct {
 	// Precision, unless zero, is the format that the factors may be rounded to.
 	Precision sim.Format `listing:"omitzero"`
+	// Algorithm, unless zero, is the format that an imported program has its factors multiplied in, so many Passes over.
+	// It changes only a prediction.
+	Algorithm sim.Format `listing:"omitzero"`
+	Passes    int        `listing:"omitzero"`
 	// roundedAlready says that other products have rounded both factors.
 	roundedAlready bool
 }
@@ -37,10 +42,17 @@ func (c *call) rounding() Rounding {
 
 // ofWeightGradient is for the gradient of the second factor, which multiplies the first by the gradient of the result.
 // The forward product has rounded the one, and the other half of the gradient the other.
-func (r Rounding) ofWeightGradient() Rounding { return Rounding{r.Precision, r.Precision != 0} }
+func (r Rounding) ofWeightGradient() Rounding {
+	r.roundedAlready = r.Precision != 0
+	return r
+}
+
+// WorkPerFlop makes a product [graph.Redundant].
+func (r Rounding) WorkPerFlop() float64 { return float64(max(r.Passes, 1)) }
 
 // applyTo adds the rounding to the cost of a product.
 func (r Rounding) applyTo(cost sim.Cost) sim.Cost {
-	cost.Precision, cost.RoundedAlready = r.Precision, r.roundedAlready
+	cost.Precision = cmp.Or(r.Algorithm, r.Precision)
+	cost.RoundedAlready = r.roundedAlready || r.Algorithm != 0
 	return cost
 }

@@ -29,8 +29,8 @@ type Computation struct {
 	customs  map[*customOp]int // the version of each custom op that it uses
 	// donated holds the parameters that are passed on to a call that donates them.
 	donated valueSet
-	// imported says that it is, or calls, a module of StableHLO.
-	imported bool
+	// imported names the module of StableHLO that it is, or the first that it calls, if any.
+	imported string
 
 	// compiled is the last executable that Call made, for arguments with the signatures in compiledFor.
 	compiled    *Executable
@@ -108,7 +108,7 @@ func (comp *Computation) Call(ctx context.Context, args ...*Array) (results []*A
 
 func (t *trace) inline(comp *Computation, args []*Array) []*graph.Value {
 	t.dependOn(comp.customs)
-	t.imported = t.imported || comp.imported
+	t.imported = cmp.Or(t.imported, comp.imported)
 	whole := graph.Region{Graph: comp.graph, Captured: t.values(comp.captured)}
 	return t.Call(whole, t.values(args), func(operands []*graph.Value) []*graph.Value {
 		return t.Inline(comp.graph, operands)

@@ -54,7 +54,7 @@ func (c *Client) SimulateWith(
 	t := c.newTrace(c.origin("simulate"))
 	t.donated, t.trained = valueSet{}, valueSet{}
 	comp := t.recordFunc(f, args)
-	layouts := spmd.Options{AsXLA: comp.imported && !s.OwnLayouts && shardy.Applies(comp.graph)}
+	layouts := spmd.Options{AsXLA: comp.imported != "" && !s.OwnLayouts && shardy.Applies(comp.graph)}
 	e := comp.compileFor(ctx, args, layouts)
 	must(checkMeshes(e.graph, e.backend))
 	options := predict.Options{
@@ -63,6 +63,8 @@ func (c *Client) SimulateWith(
 		Trained: t.trained.marks(comp.graph.Params),
 		Brief:   s.NoTimeline,
 		Advise:  !s.NoRemedies && !t.planned,
+
+		Imported: comp.imported,
 	}
 	r = predict.Run(ctx, e.graph, e.backend, options)
 	e.keepProvenRemedies(ctx, r, layouts)

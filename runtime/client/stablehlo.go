@@ -50,7 +50,7 @@ func (c *Client) ReadStableHLOWith(
 	}
 	names := Names{Parameters: p.Parameters, Results: p.Results}
 	return &Computation{
-		Names: names, client: c, backend: c.backend, graph: p.Graph, donated: p.Donated, imported: true,
+		Names: names, client: c, backend: c.backend, graph: p.Graph, donated: p.Donated, imported: p.Name,
 	}, nil
 }
 

@@ -55,8 +55,8 @@ type trace struct {
 	donated, trained valueSet
 	// planned says that a plan has chosen the layouts, so that advice on them is of no use.
 	planned bool
-	// imported says that it calls a module of StableHLO.
-	imported bool
+	// imported names the first module of StableHLO that it calls, if any.
+	imported string
 	// backward is set while a custom op's gradient is traced.
 	backward bool
 }

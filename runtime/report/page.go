@@ -50,10 +50,10 @@ func (r *Prediction) page(sources []Source) ([]byte, error) {
 	quotes.addLines(r.Lines)
 	data.Excerpts = quotes.places
 	return page.Render(page.Page{
-		Title:   r.headline(),
+		Title:   r.named(r.headline()),
 		Summary: r.String(),
 		Header: page.Header{
-			Heading:  fmt.Sprintf("Prediction for %s, on %s", r.Backend, r.devices()),
+			Heading:  r.named(fmt.Sprintf("Prediction for %s, on %s", r.Backend, r.devices())),
 			Caveat:   caveat,
 			Settings: describeSettings("", r.Settings),
 			Notes:    r.Notes,
@@ -62,4 +62,12 @@ func (r *Prediction) page(sources []Source) ([]byte, error) {
 		Scripts: withTimelineScripts("mesh.js", "prediction.js"),
 		Data:    data,
 	})
+}
+
+// named puts the name of the program, if it has one, before a heading.
+func (r *Prediction) named(heading string) string {
+	if r.Program == "" {
+		return heading
+	}
+	return r.Program + " · " + heading
 }

@@ -2,6 +2,8 @@ package report
 
 // Prediction is the predicted cost of one run of a program. Sizes are those of the worst device.
 type Prediction struct {
+	// Program names the StableHLO module that is predicted, if it is one.
+	Program string `json:"program,omitempty"`
 	Backend string `json:"backend"`
 	// Devices counts those that the program uses.
 	Devices int `json:"devices"`

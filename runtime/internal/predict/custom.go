@@ -22,17 +22,14 @@ func (e *execution) runCustom(n *graph.Node, o graph.UserDefined) {
 	}
 	local := e.executeAlone(spmd.Plain(e.ctx, o, blocks, n.Origin))
 	whole := e.executeAlone(spmd.Plain(e.ctx, o, graph.Types(n.Args), n.Origin))
-	local.flops, local.secondsAtPeak = whole.flops, whole.secondsAtPeak // These count the whole program.
+	runs := distinctRuns(n)
+	local.flops, local.secondsAtPeak = runs*whole.flops, runs*whole.secondsAtPeak // These count the whole program.
 	e.runRegions(n, repetition{local, 1})
 }
 
 func (e *execution) runStatedKernel(n *graph.Node, o graph.UserDefined, local graph.StatedCost) {
 	_, model := n.Results[0].On(e.backend)
-	whole := o.StatedCost(graph.Types(n.Args))
-	e.flops += whole.Flops
-	if costOf(whole).Class.UsesMatrixUnits() && !n.Origin.Repeated {
-		e.secondsAtPeak += e.timeAtPeak(model, n, costOf(whole))
-	}
+	e.countFlops(model, n, costOf(o.StatedCost(graph.Types(n.Args))))
 
 	reads, cost := e.fusion.reads(n.Args), costOf(local)
 	seconds := model.Compute(sim.Kernel{

@@ -128,6 +128,8 @@ func (e *execution) run(n *graph.Node) {
 		e.runCollective(n, o)
 	case graph.DeviceCopy:
 		e.runDeviceCopy(n, o)
+	case graph.MemoryMove:
+		e.runMemoryMove(n)
 	case pipeline.Op:
 		e.runPipeline(n, o)
 	case graph.Looping:
@@ -213,7 +215,7 @@ func (s *simulation) record(t *timeline, stream, name string, origin graph.Origi
 		Name:     name,
 		Scope:    origin.Scope,
 		Where:    origin.Where(),
-		Backward: origin.Backward,
+		Backward: origin.InGradient(),
 		Start:    start,
 		Seconds:  end - start,
 	})

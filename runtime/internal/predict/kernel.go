@@ -5,18 +5,38 @@ import (
 
 	"github.com/tlua/tlua/devices/sim"
 	"github.com/tlua/tlua/internal/graph"
+	"github.com/tlua/tlua/runtime/mesh"
 )
 
 // matmulChunks is how many chunks a collective matmul is cut into, so that the collective and the matmul overlap.
 const matmulChunks = 8
 
+// countFlops adds the arithmetic of a node to that of the program.
+func (e *execution) countFlops(model sim.Model, n *graph.Node, cost sim.Cost) {
+	cost.Flops *= distinctRuns(n)
+	e.flops += cost.Flops
+	if cost.Class.UsesMatrixUnits() && !n.Origin.Repeated { // Recomputation does not count towards the MFU.
+		e.secondsAtPeak += e.timeAtPeak(model, n, cost)
+	}
+}
+
+// distinctRuns is 1, except inside a shard_map. There a node is the work of one device, and counts for each that has
+// values of its own.
+func distinctRuns(n *graph.Node) float64 {
+	attr := n.Results[0].Attr
+	if attr.Combiner() != mesh.Apart {
+		return 1
+	}
+	return float64(attr.Mesh().Parts(attr.Partial()))
+}
+
 // runKernel times an ordinary node, with those that are fused into it, on each device that has a block of its result.
 func (e *execution) runKernel(n *graph.Node) {
 	result, cost := n.Results[0], n.Cost()
 	_, model := result.On(e.backend)
-	e.flops += cost.Flops
-	if cost.Class.UsesMatrixUnits() && !n.Origin.Repeated { // Recomputation does not count towards the MFU.
-		e.secondsAtPeak += e.timeAtPeak(model, n, cost)
+	e.countFlops(model, n, cost)
+	if o, ok := n.Op.(graph.Assuming); ok && o.Assumption() != "" {
+		e.notes[o.Assumption()] = true
 	}
 	if !e.fusion.Stores(result) {
 		return
@@ -48,6 +68,7 @@ func (e *execution) runKernel(n *graph.Node) {
 		}
 		start := e.occupy(t, w)
 		t.countKernel(n.Origin, w.seconds)
+		e.countScores(t, n, w, position)
 		output := availability{w.producer, start, t.clock, w.chunks}
 		if chunked := t.values[matmul]; chunked.producer == byChunkedMatmul { // Its epilogue goes chunk by chunk too.
 			output = availability{byChunkedMatmul, chunked.start, t.clock, chunked.chunks}

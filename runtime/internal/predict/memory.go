@@ -84,6 +84,7 @@ func (s *simulation) memoryUsages(devices []device) []memoryUsage {
 }
 
 func (s *simulation) memoryUsage(g *graph.Graph, buffers []*buffer, d device) memoryUsage {
+	buffers = s.hostResidents.only(false, buffers)
 	steps := len(g.Nodes) + 1
 	profile := NewProfile(steps)
 	for _, b := range graph.Each(s.ctx, buffers) {

@@ -20,9 +20,9 @@ const (
 	// besideOtherMicroBatch is an all-to-all that holds up no kernel, since those of another micro-batch run meanwhile.
 	// It only occupies its links.
 	besideOtherMicroBatch
-	// prefetched is an all-gather of weights, which can also run during the layer before.
+	// prefetched is an all-gather of weights or a copy from the host, which can also run during the layer before.
 	prefetched
-	// deferred is a reduction of gradients, which can also run during the layer after.
+	// deferred is a reduction of gradients or a copy to the host, which can also run during the layer after.
 	deferred
 )
 
@@ -34,11 +34,16 @@ func (e *execution) overlapOf(n *graph.Node, kind string) overlap {
 	arg, stack := n.Args[0], e.Stack
 	gathersWeights := kind == "all_gather" && e.path.IsWeight(arg)
 	reducesGradients := len(arg.Attr.Partial()) > 0 && e.path.IsOutput(n.Results[0])
+	movesMemory := graph.Is[graph.MemoryMove](n.Op)
 	possible, enabled := asynchronous, stack.OverlapActivations || stack.OverlapProducts
 	switch {
 	case gathersWeights:
 		possible, enabled = prefetched, stack.OverlapGathers
 	case reducesGradients:
+		possible, enabled = deferred, stack.OverlapGradients
+	case movesMemory && e.hostResidents[arg] && e.path.IsWeight(arg):
+		possible, enabled = prefetched, stack.OverlapGathers
+	case movesMemory && !e.hostResidents[arg] && e.path.IsOutput(n.Results[0]):
 		possible, enabled = deferred, stack.OverlapGradients
 	case kind == "all_to_all" && stack.OverlapAllToAll && !e.isProgram():
 		return besideOtherMicroBatch

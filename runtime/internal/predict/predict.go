@@ -7,6 +7,7 @@
 //	Memory   liveness.go gives each stored value a live range, memory.go adds those up, and categories.go says
 //	         what the bytes are for. reserve.go adds what a framework holds besides, narrow.go finds what it keeps
 //	         in fp8, and offload.go what it moves to the host.
+//	Imports  memory_space.go follows what a module keeps on the host, and scores.go its written attention.
 //	Traffic  traffic.go counts what each device receives.
 //	Report   rows.go lists the collectives, ranking.go the slowest lines, and lane.go what each device does when.
 //
@@ -38,6 +39,8 @@ type Options struct {
 	Brief bool
 	// Advise looks for layouts of the arguments that would remove each collective.
 	Advise bool
+	// Imported names the module that the program was read from, if it was.
+	Imported string
 }
 
 // simulation is what the executions of a program, and of the graphs inside it, share.
@@ -50,6 +53,9 @@ type simulation struct {
 	categories categories
 	// onHost marks those of its values that are offloaded.
 	onHost map[*graph.Value]bool
+	// These two are empty unless the program is imported.
+	hostResidents hostResidents
+	scores        writtenScores
 
 	// These save working anything out twice.
 	kernels     map[*graph.Graph]Kernels
@@ -86,14 +92,21 @@ func newSimulation(ctx context.Context, program *graph.Graph, backend *hardware.
 func Run(ctx context.Context, g *graph.Graph, backend *hardware.Backend, o Options) *report.Prediction {
 	s := newSimulation(ctx, g, backend, o)
 	s.classifyValues()
+	if o.Imported != "" {
+		s.hostResidents = findHostResidents(ctx, g)
+		s.scores.find(ctx, g)
+	}
 	meshes, devices := s.representatives()
 	e := s.execute(g, devices, criticalPathOf(ctx, g, nil, nil))
 	usages := s.memoryUsages(devices)
 	peak := s.highWater(usages)
 	s.noteOffloaded(peak)
 	busiest := slices.MaxFunc(e.timelines, func(a, b *timeline) int { return cmp.Compare(a.compute, b.compute) })
+	s.noteHostResidents()
+	s.noteScores(busiest, peak)
 
 	r := &report.Prediction{
+		Program: o.Imported,
 		Backend: backend.Name,
 		Devices: max(countDevices(ctx, meshes), 1),
 

@@ -37,7 +37,7 @@ func (log kernelLog) appendLines(ctx context.Context, lines []report.Line, runs 
 		line := report.Line{Scope: o.Scope, Where: o.Where(), What: o.Op, Count: runs, Seconds: seconds}
 		if o.Repeated {
 			line.RecomputedSeconds = seconds
-		} else if o.Backward {
+		} else if o.InGradient() {
 			line.BackwardSeconds = seconds
 		}
 		lines = append(lines, line)

@@ -34,6 +34,8 @@ func (s *simulation) newCommunication(
 	culprit := origin.Op
 	if origin.Backward {
 		culprit = "gradient of " + culprit
+	} else if origin.Transposed {
+		culprit += " in the gradient"
 	}
 	if origin.Scope == "" && slices.Contains(gradientTransforms, origin.Op) {
 		origin.Scope = "gradients"

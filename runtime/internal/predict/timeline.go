@@ -34,6 +34,8 @@ type breakdown struct {
 	compute, exposed, comm float64
 	// launching is the wait for the host to launch kernels.
 	launching float64
+	// onScores is the part of compute that goes to attention which is written out, and asFlash what that could be.
+	onScores, asFlash float64
 	// log says which kernels the compute time went to.
 	log kernelLog
 }
@@ -43,6 +45,8 @@ func (b *breakdown) add(other breakdown, times int) {
 	b.exposed += float64(times) * other.exposed
 	b.comm += float64(times) * other.comm
 	b.launching += float64(times) * other.launching
+	b.onScores += float64(times) * other.onScores
+	b.asFlash += float64(times) * other.asFlash
 	b.log.bodies = append(b.log.bodies, loggedBody{other.log, times})
 }
 

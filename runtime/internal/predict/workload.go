@@ -15,6 +15,10 @@ import (
 // kernelSeconds prices what the device at a position does for a node that reads some stored values.
 func (s *simulation) kernelSeconds(model sim.Model, n *graph.Node, reads []*graph.Value, position int) float64 {
 	cost := s.localCost(n, position)
+	if o, ok := n.Op.(graph.Redundant); ok {
+		cost.Flops *= o.WorkPerFlop()
+		cost.Product.Depth *= int(o.WorkPerFlop())
+	}
 	k := sim.Kernel{
 		Op:    n.Op.Name(),
 		Cost:  cost,
@@ -112,7 +116,7 @@ func (s *simulation) timeAtPeak(model sim.Model, n *graph.Node, cost sim.Cost) f
 // device with the last ones has most to do, and the others wait for it.
 func (s *simulation) localCost(n *graph.Node, position int) sim.Cost {
 	cost, attr := n.LocalCost(position), n.Results[0].Attr
-	if cost.Scores.Queries == 0 || attr == nil {
+	if cost.Scores.Queries == 0 || attr == nil || !graph.Is[graph.Shardable](n.Op) {
 		return cost
 	}
 	const sequenceAxis = 2 // of [batch, heads, sequence, width]

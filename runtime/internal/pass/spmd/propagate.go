@@ -155,11 +155,24 @@ func (p *partitioner) priorityOfArguments(n *graph.Node) priority {
 	}
 }
 
-// requestConstrainedLayouts stands in for the first two sweeps where the graph is fully constrained.
+// requestConstrainedLayouts stands in for the first two sweeps where the graph is fully constrained. Only what
+// depends on no parameter has no constraint there. So requests go on through elementwise formulas, such as that of the
+// counters of a random draw, and each device computes only its own block of those.
 func (p *partitioner) requestConstrainedLayouts() {
 	for _, n := range graph.Each(p.ctx, p.graph.Nodes) {
 		if constraint, ok := n.Op.(graph.Constraint); ok {
 			p.request(n.Args[0], p.intern(constraint.Layout()))
+		}
+	}
+	isElementwise := func(n *graph.Node) bool { return n != nil && n.Cost().Class == hardware.Elementwise }
+	for _, n := range graph.EachBackward(p.ctx, p.graph.Nodes) {
+		for _, arg := range n.Args {
+			if !isElementwise(n) || !isElementwise(arg.Node) || !slices.Equal(arg.Shape, n.Results[0].Shape) {
+				continue
+			}
+			for _, attr := range p.requests[n.Results[0]] {
+				p.request(arg, attr)
+			}
 		}
 	}
 }

@@ -152,6 +152,8 @@ func (p *parser) dialectAttribute() any {
 		numbers := p.convolutionAxes()
 		p.expect(">")
 		return numbers
+	case "stablehlo.replica_group_mesh_axes":
+		return p.groupAxes()
 	case "sdy.mesh":
 		return p.mesh()
 	case "sdy.sharding":

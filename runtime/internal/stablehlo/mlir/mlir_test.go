@@ -50,7 +50,7 @@ func parseOrLocate(t *testing.T, text string) bool {
 	_, err := Parse(t.Context(), "text", text)
 	located, ok := errors.AsType[*Error](err)
 	isInText := ok && located.Line <= strings.Count(text, "\n")+1
-	if err != nil && !isInText && !strings.Contains(err.Error(), "bytecode") {
+	if err != nil && !isInText && !strings.Contains(err.Error(), "save the text of") {
 		t.Fatalf("%q: %v", text, err)
 	}
 	return err == nil

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/list"
@@ -16,8 +15,8 @@ func Parse(ctx context.Context, name, text string) (m *Module, err error) {
 	if len(text) > MaxBytes {
 		return nil, limit.Errorf(limit.ErrExceeded, "%s is larger than the limit of %d MiB", name, MaxBytes>>20)
 	}
-	if strings.HasPrefix(text, "ML\xefR") {
-		return nil, fmt.Errorf("%s is MLIR bytecode; save the text, as jax.jit(f).lower(...).as_text() gives it", name)
+	if err := refuseOtherForm(name, text); err != nil {
+		return nil, err
 	}
 	defer func() {
 		switch failure := recover().(type) {
@@ -47,8 +46,6 @@ func (p *parser) file() *Op {
 			p.alias()
 		case p.sees("{-#"): // Resources, which only dense_resource uses.
 			p.skipBrackets()
-		case p.sees("HloModule"):
-			p.failAt(p.at, "this is HLO; save StableHLO, as jax.jit(f).lower(...).as_text() gives it before compile()")
 		default:
 			ops = append(ops, p.op())
 		}
@@ -159,7 +156,7 @@ func typesOf(values []*Value) []*Type {
 
 func (p *parser) prettyModule(o *Op) []*Type {
 	if p.sees("@") {
-		p.named("@")
+		o.Attrs.set("sym_name", p.named("@"))
 	}
 	p.keywordDict(o)
 	o.Regions = []*Region{p.region(nil)}

@@ -100,16 +100,47 @@ func (p *parser) dim() (d Dim) {
 }
 
 func (p *parser) axis() Axis {
-	start := p.here()
 	a := Axis{Name: p.quoted()}
 	if p.accept(":") {
-		p.expect("(")
-		a.Before = p.integer()
-		p.expect(")")
-		a.Size = p.integer()
-		if a.Before < 1 || a.Size < 1 {
-			p.failAt(start, "the sizes of a sub-axis are at least 1")
-		}
+		a.Before, a.Size = p.subAxis()
 	}
 	return a
+}
+
+// groupAxes reads <mesh = @mesh, axes = [#stablehlo.axis_ref<name = "x">, ...]>, the axes along which the groups of a
+// collective lie, as the sharding of a vector by those.
+func (p *parser) groupAxes() *Sharding {
+	s := &Sharding{At: p.inFile(p.here())}
+	p.expect("<", "mesh", "=")
+	s.meshName = p.named("@")
+	p.expect(",", "axes", "=")
+	s.Dims = []Dim{{Axes: listOf(p, "[", "]", p.axisReference)}}
+	p.expect(">")
+	p.Shardings = append(p.Shardings, s)
+	return s
+}
+
+// axisReference reads one of those axes, which may end with ", sub_axis_info = (2)4".
+func (p *parser) axisReference() Axis {
+	p.expect("#stablehlo.axis_ref", "<", "name", "=")
+	a := Axis{Name: p.quoted()}
+	if p.accept(",") {
+		p.expect("sub_axis_info", "=")
+		a.Before, a.Size = p.subAxis()
+	}
+	p.expect(">")
+	return a
+}
+
+// subAxis reads "(2)4".
+func (p *parser) subAxis() (before, size int) {
+	start := p.here()
+	p.expect("(")
+	before = p.integer()
+	p.expect(")")
+	size = p.integer()
+	if before < 1 || size < 1 {
+		p.failAt(start, "the sizes of a sub-axis are at least 1")
+	}
+	return before, size
 }

@@ -29,6 +29,7 @@ func callOps() lowerings {
 		"sdy.named_computation":          {variadic, 1, namedComputation},
 		"stablehlo.async_start":          {variadic, 1, asyncStart},
 		"stablehlo.async_done":           identity,
+		"mhlo.copy":                      identity,
 		"stablehlo.tuple":                identity,
 		"stablehlo.after_all":            identity,
 		"stablehlo.create_token":         identity,

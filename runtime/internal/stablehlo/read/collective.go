@@ -130,11 +130,32 @@ func (g groups) allGather(x *value) *value {
 
 func (g groups) allToAll(x *value) *value {
 	g.implied("split_count", g.size)
-	split, concat := g.splitAxis("split_dimension", x), g.axis("concat_dimension", x.Rank())
+	return g.exchange(x, g.splitAxis("split_dimension", x), g.axis("concat_dimension", x.Rank()))
+}
+
+// exchange sends each member its part of one axis of x, and joins the parts that arrive along another.
+func (g groups) exchange(x *value, split, concat int) *value {
 	if g.axes != nil {
 		return g.collective("all_to_all", x, g.axes, split, concat)
 	}
 	return g.concatStacked(g.ownPart(g.stacked(x), split+1), concat)
+}
+
+// raggedAllToAll is priced as an even all-to-all of as many rows as both its operand and its result can hold. How many
+// go to each device is data.
+func raggedAllToAll(s statement) *value {
+	x, output := s.args[0], s.args[1]
+	s.require(x.Rank() > 0 && output.Rank() > 0 && slices.Equal(x.Shape[1:], output.Shape[1:]),
+		"the rows of %v and %v differ", x.Type, output.Type)
+	s.attributes = s.config()
+	s.ignore("channel_id") // Its groups always count devices.
+	g := s.groupsOf(s.positions("replica_groups", s.matrix("replica_groups")))
+	rows := stepsBelow(min(x.Shape[0], output.Shape[0]), g.size) * g.size
+	received := g.exchange(s.padOrCut(x, list.With(x.Shape, 0, rows)), 0, 0)
+	return s.apply(op.StandIn{
+		Problem: "the sizes of its messages are data",
+		Assumes: "a ragged_all_to_all is taken to fill the smaller of its two buffers, evenly from all devices",
+	}, s.padOrCut(received, output.Shape))
 }
 
 // collectiveBroadcast gives each group the value of its first member, along a binomial tree: in each round, the members

@@ -3,6 +3,7 @@ package read
 import (
 	"slices"
 
+	"github.com/tlua/tlua/devices/sim"
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/op"
@@ -115,10 +116,35 @@ func while(s statement) []*value {
 		})
 	}
 	l.test.Nodes, l.body.Nodes = l.test.Needed(s.Context), l.body.Needed(s.Context)
-	if count, ok := l.tripCount(); ok {
+	switch count, isCounted := l.tripCount(); {
+	case !isCounted:
+		return withInvariants(l.while())
+	case l.isRolledHash(count):
+		return withInvariants(l.unrolled(count))
+	default:
 		return withInvariants(l.scan(count))
 	}
-	return withInvariants(l.while())
+}
+
+// isRolledHash reports whether the loop is a few rounds of elementwise arithmetic on integers. JAX writes threefry so
+// for a CPU, to compile faster. For an accelerator it writes the rounds out, and they fuse into one kernel.
+func (l loop) isRolledHash(count int) bool {
+	const maxRounds, maxUnrolledOps = 8, 1000
+	isOtherWork := func(n *graph.Node) bool {
+		class := n.Cost().Class
+		fuses := class == sim.Elementwise || class == sim.Reindexing || n.Results[0].IsCheap()
+		return !fuses || n.Results[0].DType.IsFloat()
+	}
+	isShort := count <= maxRounds && count*len(l.body.Nodes) <= maxUnrolledOps
+	return isShort && !slices.ContainsFunc(l.body.Nodes, isOtherWork)
+}
+
+func (l loop) unrolled(count int) []*value {
+	state := l.state
+	for range count {
+		state = l.replay(l.body, state)
+	}
+	return state
 }
 
 // changingTensors returns the numbers of the tensors of a loop's state that its body does not simply pass on.

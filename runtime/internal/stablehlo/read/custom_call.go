@@ -27,17 +27,17 @@ var customCalls = sync.OnceValue(func() lowerings {
 		"hip_threefry2x32_ffi":    {4, 0, threefryCall},
 		"AllocateBuffer":          single(0, func(s statement) *value { return op.Zeros(s.Builder, s.result()) }),
 		"shape_assertion":         {variadic, 0, shapeAssertion},
+		"ragged_all_to_all":       single(6, raggedAllToAll),
 		"Sharding":                single(1, shardingCall),
 
 		"xla.sdy.FuncResultSharding": hint,
 		"xla.sdy.PropagationBarrier": hint,
 		"LayoutConstraint":           hint,
-		"annotate_device_placement":  hint,
-		"MoveToHost":                 hint,
-		"MoveToDevice":               hint,
 		"InspectSharding":            hint,
 	}
-	maps.Copy(table, lapackCalls())
+	for _, family := range []lowerings{lapackCalls(), memoryCalls(), kernelCalls(), cudnnCalls()} {
+		maps.Copy(table, family)
+	}
 	return table
 })
 

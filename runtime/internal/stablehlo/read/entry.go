@@ -3,6 +3,7 @@ package read
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -63,28 +64,45 @@ func (r *reader) entry(name string) (*mlir.Func, error) {
 }
 
 func (r *reader) program(f *mlir.Func) Program {
-	p := Program{Donated: map[*value]bool{}}
+	p := Program{Name: r.module.Name(), Donated: map[*value]bool{}}
+	if name, ok := r.module.Declarations[0].Attrs.Get("sym_name").(string); ok {
+		p.Name = fmt.Sprintf("%.80s in %s", name, p.Name)
+	}
 	r.blame(f.Op)
-	args, replaced := r.parameters(f, &p)
-	returned := r.block(f.Body, args)
+	in, out := r.ports(f.Body.Params, f.ParamAttrs), r.ports(f.Body.Return.Operands, f.ResultAttrs)
+	if r.isPartitioned {
+		in, out = r.wholePorts(in), r.wholePorts(out)
+	}
+	args, replaced := r.parameters(in, &p)
+	var returned []*value
+	if r.isPartitioned {
+		returned = r.onEachDevice(f, args, in, out)
+	} else {
+		returned = r.block(f.Body, args)
+	}
 	r.blame(f.Body.Return)
-	p.Graph = r.Build(r.results(f, &p, returned, replaced)...)
+	p.Graph = r.Build(r.results(out, &p, returned, replaced)...)
 	p.Graph.Nodes = p.Graph.Needed(r.Context)
+	markRecomputed(r.Context, p.Graph)
 	r.refuseUnreadOf(f)
 	return p
 }
 
-// parameters adds those of the program. It returns the arguments of f, and for some numbers of results
+// parameters adds those of the program. It returns the arguments of the function, and for some numbers of results
 // the donated parameter that the result replaces.
-func (r *reader) parameters(f *mlir.Func, p *Program) (args []*value, replaced map[int]*value) {
+func (r *reader) parameters(ports []port, p *Program) (args []*value, replaced map[int]*value) {
 	replaced = map[int]*value{}
-	for _, port := range r.ports(f.Body.Params, f.ParamAttrs) {
+	for _, port := range ports {
 		if port.isRandomStream() {
 			args = append(args, r.Stream())
 			continue
 		}
 		param := r.Param(port.unpadded(), r.layout(port.sharding, port.Type).Attr, "")
-		args = append(args, r.afterPriorities(r.padOrCut(param, port.Shape), port.sharding))
+		arg := param
+		if port.isInHostMemory() {
+			arg = r.inMemory(param, op.InMemory{Host: true, Already: true})
+		}
+		args = append(args, r.afterPriorities(r.padOrCut(arg, port.Shape), port.sharding))
 
 		location := cmp.Or(port.value.Location, &mlir.Location{})
 		p.Parameters = append(p.Parameters, port.name(location.Name, len(p.Parameters)))
@@ -97,11 +115,13 @@ func (r *reader) parameters(f *mlir.Func, p *Program) (args []*value, replaced m
 	return args, replaced
 }
 
-// results names and returns those of the program, given all that f returns.
-func (r *reader) results(f *mlir.Func, p *Program, returned []*value, replaced map[int]*value) (results []*value) {
-	ports := r.ports(f.Body.Return.Operands, f.ResultAttrs)
+// results names and returns those of the program, given all that the function returns.
+func (r *reader) results(ports []port, p *Program, returned []*value, replaced map[int]*value) (results []*value) {
 	for i, port := range ports {
 		returned[i] = r.padOrCut(returned[i], port.unpadded().Shape)
+		if port.isInHostMemory() {
+			returned[i] = r.inMemory(returned[i], op.InMemory{Host: true})
+		}
 	}
 	ports, returned = r.raiseFailure(ports, returned)
 	for i, port := range ports {

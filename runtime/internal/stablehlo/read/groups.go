@@ -47,9 +47,25 @@ func (s statement) hasChannel() bool {
 
 // matrix returns the rows of an attribute.
 func (s statement) matrix(name string) [][]int {
+	if along, ok := s.dict.Get(name).(*mlir.Sharding); ok {
+		return s.groupsAlong(along)
+	}
 	shape := required[*mlir.Dense](s.attributes, name, "a matrix of devices").Type.Tensors[0].Shape
 	s.require(len(shape) == 2, "%s must be a matrix, got %v", name, shape)
 	return slices.Collect(slices.Chunk(s.ints(name), max(shape[1], 1)))
+}
+
+// groupsAlong returns the ids of the devices in each line of a mesh along the axes of a sharding.
+func (s statement) groupsAlong(along *mlir.Sharding) (rows [][]int) {
+	placed := s.meshes[along.Mesh]
+	s.require(placed.grid != nil && len(along.Dims) == 1, "its groups must lie along the axes of a mesh")
+	m, axes := placed.written, s.axesOn(placed, along.Dims[0].Axes)
+	for position := range m.Size() {
+		if m.Index(position, axes) == 0 {
+			rows = append(rows, list.Map(m.Along(position, axes), m.ID))
+		}
+	}
+	return rows
 }
 
 func (s statement) requireReplicas(name, because string) {

@@ -73,11 +73,11 @@ func axisName(written string) string {
 }
 
 // placeMeshes puts each mesh that a sharding uses on a grid.
-func (r *reader) placeMeshes(resize *mesh.Mesh) error {
+func (r *reader) placeMeshes(shardings []*mlir.Sharding, resize *mesh.Mesh) error {
 	r.Origin.Op = ""
 	var named, fromTiles []*mlir.Mesh
 	cuts := map[*mlir.Mesh][]int{}
-	for _, s := range r.module.Shardings {
+	for _, s := range shardings {
 		if r.meshes[s.Mesh] == nil {
 			r.meshes[s.Mesh] = r.spansOf(s.Mesh)
 			if s.Mesh.FromTiles {

@@ -1,13 +1,10 @@
 package read
 
 import (
-	"fmt"
 	"slices"
 
-	"github.com/tlua/tlua/devices/sim"
 	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/internal/op"
-	"github.com/tlua/tlua/runtime/tensor"
 )
 
 func productOps() lowerings {
@@ -33,10 +30,13 @@ func (a attributes) dotAxes(x, y *value) (o op.Dot) {
 }
 
 func dotGeneral(s statement) *value {
-	s.ignore("algorithm") // It lets the operands be rounded. Like XLA on a CPU, we keep all their bits.
 	s.require(s.has("dot_dimension_numbers"), "it needs the attribute dot_dimension_numbers")
 	x, y := s.args[0], s.args[1]
-	return s.dot(s.within("dot_dimension_numbers").dotAxes(x, y), x, y)
+	o := s.within("dot_dimension_numbers").dotAxes(x, y)
+	if product := s.expandedRaggedDot(o, x, y); product != nil {
+		return product
+	}
+	return s.dot(o, x, y)
 }
 
 func matmul(s statement) *value {
@@ -50,59 +50,19 @@ func einsum(s statement) *value {
 	return s.call("einsum", append([]any{s.text("einsum_config")}, operands...)...)[0]
 }
 
-// dot keeps narrow floats narrow, so that they are priced and moved as such.
 func (s statement) dot(o op.Dot, x, y *value) *value {
 	o.DType = s.result().DType
-	allFloats := x.DType.IsFloat() && o.DType.IsFloat()
-	if x.DType != y.DType || !allFloats {
-		x, y = s.cast(x, o.DType), s.cast(y, o.DType)
-	}
-	o.Rounding = s.rounding(x.DType)
+	x, y, o.Rounding = s.factors(x, y)
 	return s.apply(o, x, y)
 }
 
-// rounding reads how far an accelerator may round factors of f32, so that the product is priced as XLA would run it.
-// An algorithm overrides the precision, and is priced as if it kept every bit.
-func (s statement) rounding(factors tensor.DType) op.Rounding {
-	precisions, _ := s.dict.Peek("precision_config").([]any)
-	asksFor := func(name string) bool {
-		return slices.ContainsFunc(precisions, func(precision any) bool { return fmt.Sprint(precision) == name })
+// factors brings those of a product to one dtype. Narrow floats stay narrow, so that they are priced and moved as such.
+func (s statement) factors(x, y *value) (_, _ *value, rounding op.Rounding) {
+	d := s.result().DType
+	if x.DType == y.DType && x.DType.IsFloat() && d.IsFloat() {
+		d = x.DType
 	}
-	switch {
-	case factors != tensor.F32 || asksFor("HIGHEST") || s.dict.Peek("algorithm") != nil:
-		return op.Rounding{}
-	case asksFor("HIGH"):
-		return op.Rounding{Precision: sim.TF32}
-	}
-	return op.Rounding{Precision: sim.FastF32}
-}
-
-// raggedDot gives each group a copy of the first operand, with zeros outside the group's own rows. JAX
-// writes the same for a CPU.
-func raggedDot(s statement) *value {
-	x, y, sizes := s.args[0], s.args[1], s.cast(s.args[2], tensor.I64)
-	numbers := s.within("ragged_dot_dimension_numbers")
-	o := numbers.dotAxes(x, y)
-	ragged, groupOfY := numbers.axes("lhs_ragged_dimensions", x.Rank()), numbers.axes("rhs_group_dimensions", y.Rank())
-	s.require(len(ragged) == 1 && sizes.Rank() == 1, "it needs one ragged dimension and a vector of group sizes")
-	if slices.Contains(o.Batch[0], ragged[0]) {
-		return s.dot(o, x, y)
-	}
-	// The copies go along a new last axis.
-	copies := func(v *value) *value { return s.broadcast(v, slices.Concat(v.Shape, sizes.Shape), axesOf(v)) }
-	groupOfX := x.Rank()
-	x = copies(x)
-	perGroup := func(bounds *value) *value { return s.broadcast(bounds, x.Shape, []int{groupOfX}) }
-	ends, rows := s.apply(op.CumSum{}, sizes), s.iota(tensor.I64, x.Shape, ragged[0])
-	x = s.where(s.inRange(rows, perGroup(s.sub(ends, sizes)), perGroup(ends)), x, 0)
-	if slices.Contains(o.Contract[0], ragged[0]) { // The groups are the first axis of the result.
-		o.Batch = [2][]int{slices.Insert(o.Batch[0], 0, groupOfX), slices.Insert(o.Batch[1], 0, y.Rank())}
-		return s.dot(o, x, copies(y))
-	}
-	s.require(len(groupOfY) == 1, "it needs one group dimension")
-	o.Contract = [2][]int{append(o.Contract[0], groupOfX), append(o.Contract[1], groupOfY[0])}
-	s.distinct("the batching, contracting and group dimensions", y.Rank(), o.Batch[1], o.Contract[1])
-	return s.dot(o, x, y)
+	return s.cast(x, d), s.cast(y, d), s.rounding(x, y, d)
 }
 
 // convolution transposes its operands to our order, in which the batch and the features come before space.
@@ -124,7 +84,7 @@ func convolution(s statement) *value {
 		Dilation:      s.sizes("rhs_dilation", spatial, 1),
 		InputDilation: s.sizes("lhs_dilation", spatial, 1),
 		Groups:        s.int("feature_group_count", 1, maxSetting),
-		Rounding:      s.rounding(d),
+		Rounding:      s.rounding(x, kernel, d),
 	}
 	o.PadBefore, o.PadAfter = s.padding(spatial)
 	for i := range spatial { // They refuse what would overflow.

@@ -26,6 +26,8 @@ type Options struct {
 
 // Program is a function of a module.
 type Program struct {
+	// Name is that of the module, if it has one, and of its text.
+	Name  string
 	Graph *graph.Graph
 	// Donated holds the parameters whose memory the module gives up.
 	Donated map[*graph.Value]bool
@@ -46,6 +48,10 @@ type reader struct {
 	mainMesh *placedMesh
 	// partitions is the number of devices that the module is for.
 	partitions int
+	// isPartitioned says that the module is the program of each one of them.
+	isPartitioned bool
+	// usesHostMemory says that some value so far is there.
+	usesHostMemory bool
 
 	// values holds the tensors of each value so far. A tuple has many, and a token none.
 	values map[*mlir.Value][]*value
@@ -91,7 +97,9 @@ func Module(ctx context.Context, b *graph.Builder, m *mlir.Module, o Options) (p
 	}()
 	defer graph.Catch(&err)
 	r.checkInlinedSize(entry)
-	if err := r.placeMeshes(o.Resize); err != nil {
+	ofGroups := r.partitionedMeshes()
+	r.isPartitioned = ofGroups != nil
+	if err := r.placeMeshes(slices.Concat(m.Shardings, ofGroups), o.Resize); err != nil {
 		return p, fmt.Errorf("%s: %w", m.Name(), err)
 	}
 	r.declarations()
@@ -124,9 +132,7 @@ func (r *reader) blame(o *mlir.Op) {
 	r.lastCall++
 	withoutDialect := o.Name[strings.IndexByte(o.Name, '.')+1:]
 	r.Origin = graph.Origin{File: r.location.File, Line: r.location.Line, Op: withoutDialect, Call: r.lastCall}
-	if r.location.Gradient { // Not Origin.Backward, or the figures would depend on debug information.
-		r.Origin.Op += " in the gradient"
-	}
+	r.Origin.Transposed = r.location.Gradient
 	if r.location.File == "" {
 		r.Origin.File, r.Origin.Line = r.module.Name(), o.Line
 	}

@@ -193,6 +193,7 @@ local ShardingPlan = {}
 ---@field blocks { scope: string, seconds: number }[] Its compute time by `tl.scope`, the slowest first.
 ---@field lines ScriptLine[] The same by script line.
 ---@field comm_seconds number All its collectives, hidden or not.
+---@field program string? The name of a StableHLO module, and otherwise nil.
 ---@field settings table? Those of an estimate, and otherwise nil.
 ---@field tokens_per_second number? That of an estimate, and otherwise nil.
 ---@field parameters integer? Of an estimate's model, or those that a gradient is taken by.

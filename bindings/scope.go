@@ -13,7 +13,7 @@ func scope(c call) int {
 	}
 	return c.push(c.function(c.name, func(c call) int {
 		var results []lua.LValue
-		c.client.Scope(name, func() { results = c.invoke(f, c.from(1)...) })
+		c.check(c.client.Scope(name, func() { results = c.invoke(f, c.from(1)...) }))
 		return pushAll(c, results, nil)
 	}, f))
 }

@@ -9,7 +9,8 @@ import (
 // anyValueIsValid matches "FUNCTION PLACE" for the places that rightly take a value of any type.
 var anyValueIsValid = []*regexp.Regexp{
 	// What is not a tensor goes to the user's own function, or comes back from it, as it is.
-	regexp.MustCompile(`^(argument of|result in) (jit|checkpoint|grad|value_and_grad|scan|shard_map) `),
+	regexp.MustCompile(`^(argument of|result in) (jit|checkpoint|scan|shard_map|vmap) `),
+	regexp.MustCompile(`^(argument of|result in) (grad|value_and_grad|jacobian|hessian) `),
 	regexp.MustCompile(`^(tl.(measure|trace|scan) argument.2|tl.while_loop argument.3|tl.cond argument.4)`),
 	regexp.MustCompile(`^Builder:build argument.[23]`),
 	// A tree may have any leaves.

@@ -50,7 +50,7 @@ func largeCalls() []call {
 		{"conv2d", []any{image, shaped(tensor.F32, 1, 1, 2, 2)}, 8},
 		{"linalg.qr", []any{tall}, 4 * 8},
 		{"linalg.svd", []any{tall}, 5 * 8},
-		{"linalg.eigh", []any{square}, 4},
+		{"linalg.eigh", []any{square}, 6}, // Three matrices in f64, and the panels of the blocked routines.
 		{"linalg.det", []any{square}, 2},
 	}
 }

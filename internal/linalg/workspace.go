@@ -64,10 +64,15 @@ func (w *Workspace) share(count int, task func(e *engine, i int)) {
 
 // An arena hands out the same blocks in the same order after each reset, so like matrices allocate nothing.
 type arena[T any] struct {
-	// The length of a block is what the guard has been asked for.
+	// The length of a block is what it counts for with the guard.
 	blocks [][]T
 	used   int
+	// unasked is the bytes that the guard has yet to be asked for. It is negative while some have been asked for ahead.
+	unasked int
 }
+
+// A guard overlooks a request of up to smallBlocksBytes. There can be many such blocks, so they are asked for together.
+const smallBlocksBytes = 64 << 10
 
 func (a *arena[T]) take(guard *limit.Guard, n int) []T {
 	if a.used == len(a.blocks) || len(a.blocks[a.used]) < n {
@@ -79,12 +84,17 @@ func (a *arena[T]) take(guard *limit.Guard, n int) []T {
 
 // grow makes the next block n long.
 func (a *arena[T]) grow(guard *limit.Guard, n int) {
-	const elementBytes = 8
+	const elementBytes, pageBytes = 8, 8 << 10
 	if a.used == len(a.blocks) {
 		a.blocks = append(a.blocks, nil)
 	}
 	block := &a.blocks[a.used]
-	guard.Reserve((n - len(*block)) * elementBytes)
+	// All of it counts, since a block that it outgrows lasts until the collector runs. So does Go's rounding up.
+	a.unasked += n*elementBytes + min(n*elementBytes/8, pageBytes)
+	if a.unasked > smallBlocksBytes {
+		guard.Reserve(a.unasked + smallBlocksBytes)
+		a.unasked = -smallBlocksBytes
+	}
 	isFarTooLarge := cap(*block) > 2*n+limit.ChunkSize // A small call must not keep the memory of a huge one alive.
 	if cap(*block) < n || isFarTooLarge {
 		const twoLines = 16 // Processors fetch lines in pairs, and another thread's blocks must share none with ours.
@@ -95,7 +105,7 @@ func (a *arena[T]) grow(guard *limit.Guard, n int) {
 
 // forget readies the arena for another guard. It drops the blocks that the last one had no use for.
 func (a *arena[T]) forget() {
-	a.used = 0
+	a.used, a.unasked = 0, 0
 	for i, block := range a.blocks {
 		if len(block) == 0 {
 			block = nil

@@ -18,6 +18,8 @@ const maxProfiles = 4
 // out [Executable.Run] and [Executable.Call], which any goroutine may call.
 func (c *Client) Profile(f func()) (p *report.Profile, err error) {
 	switch {
+	case f == nil:
+		return nil, errors.New("profile: the function is nil")
 	case c.Tracing():
 		return nil, errors.New("nothing runs under tracing; profile the call of the traced function")
 	case c.profiler == nil:

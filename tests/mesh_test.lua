@@ -68,6 +68,52 @@ test.case("backends", function(t)
   t:equal((own + own):device(), own:device())
 end)
 
+test.case("data made before use_backend is sharded onto that backend", function(t)
+  tl.use_backend("cpu")
+  local rows = tl.mesh("x=2"):spec("x")
+  local x = tl.arange(4)
+  local early, wide = x:shard(rows), x:shard(tl.mesh("x=4"):spec("x"))
+  local function spread(y) return (y * 1):shard(rows) end
+  local traced_early = tl.trace(spread, x:shard(rows))
+  tl.use_backend("2gpus")
+  for _, y in ipairs {
+    x:shard(rows), (x + 0):shard(rows), early:shard(rows), tl.jit(spread)(x), tl.trace(spread, x)(x),
+    tl.jit(function() return spread(x) end)(), early + tl.zeros({ 4 }, "i32"), tl.from_shards({ x[{ { 0, 2 } }],
+      x[{ { 2, 4 } }] }, rows),
+  } do
+    t:equal({ y:device(), y }, { "gpu:0", { 0, 1, 2, 3 } })
+  end
+  t:equal({ traced_early(x):device(), (early + 1):device(), wide:to("cpu:0") }, { "cpu:0", "cpu:0", { 0, 1, 2, 3 } })
+  t:fails("needs 4 devices", tl.shard, x, wide:dist_attr())
+  t:fails("needs 4 devices", tl.simulate, tl.neg, wide)
+end)
+
+test.case("a prediction is the same whether the data or the backend came first", function(t)
+  local rows = tl.mesh("x=2"):spec("x,-")
+  local function prepare()
+    local x = tl.ones { 8, 8 }
+    local sharded = x:shard(rows)
+    return function(options)
+      local function summary(r) return { r.backend, r.step_seconds, r.comm_bytes, r.peak_bytes } end
+      return {
+        summary(tl.simulate(options, tl.matmul, x, x)),
+        summary(tl.simulate(options, tl.matmul, sharded, sharded)),
+        summary(tl.simulate(options, function() return x:exp():shard(rows) end)),
+        not options.backend and summary(tl.plan(tl.matmul, { x, x }).report),
+      }
+    end
+  end
+  tl.use_backend("h100_2")
+  local late = prepare()
+  local want, want_with_option = late {}, late { backend = "h100_2" }
+  tl.use_backend("cpu")
+  local early = prepare()
+  t:equal(early { backend = "h100_2" }, want_with_option)
+  tl.use_backend("h100_2")
+  t:equal(early {}, want)
+  t:equal(want[1][1], "h100_2")
+end)
+
 test.case("simulate counts flops, memory and traffic", function(t)
   t:need_devices(2)
   local mesh = tl.mesh("x=2")

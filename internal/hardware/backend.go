@@ -37,6 +37,9 @@ type Backend struct {
 	Price float64
 }
 
+// IsCPU reports whether this is the default backend, whose devices are all the host.
+func (b *Backend) IsCPU() bool { return b.Name == "cpu" }
+
 // DeviceName returns the name of the device with an id, such as "gpu:3".
 func (b *Backend) DeviceName(id int) string { return b.Kind + ":" + strconv.Itoa(id) }
 

@@ -1,7 +1,6 @@
 package client
 
 import (
-	"cmp"
 	"encoding/binary"
 	"fmt"
 	"reflect"
@@ -194,13 +193,15 @@ func (a *Array) share() exec.Blocks {
 }
 
 // backendOf returns the backend of a call on some arrays, or nil if none is concrete. Every backend has the host, so
-// arrays there go with any. If all are there, the backend of the first is only a suggestion, and decided is false.
+// arrays there go with any. If all are there, their own backend is only a suggestion, and decided is false.
 func backendOf(arrays []*Array) (backend *Backend, decided bool) {
 	for _, a := range arrays {
 		switch {
 		case a.backend == nil:
 		case a.onHost():
-			backend = cmp.Or(backend, a.backend)
+			if !decided && (backend == nil || a.attr != nil) { // That of a sharded one is sure to have its mesh.
+				backend = a.backend
+			}
 		case !decided:
 			backend, decided = a.backend, true
 		case a.backend != backend:
@@ -211,4 +212,9 @@ func backendOf(arrays []*Array) (backend *Backend, decided bool) {
 	return backend, decided
 }
 
-func (a *Array) onHost() bool { return a.attr == nil && a.device == hardware.HostName }
+func (a *Array) onHost() bool {
+	if a.attr != nil {
+		return a.backend.IsCPU()
+	}
+	return a.device == hardware.HostName
+}

@@ -149,7 +149,7 @@ func (c *Client) Catalog() *devices.Catalog { return c.catalog }
 // Backend returns the backend on which new arrays go.
 func (c *Client) Backend() *Backend { return c.backend }
 
-// UseBackend changes where new arrays go. Existing ones stay where they are. Nil changes nothing.
+// UseBackend changes where new arrays go, and where those on the host are sharded to. Nil changes nothing.
 func (c *Client) UseBackend(backend *Backend) { c.backend = cmp.Or(backend, c.backend) }
 
 // Reserve returns an error unless the memory limit leaves room for something else of a size, such as a string.

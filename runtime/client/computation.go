@@ -139,6 +139,8 @@ func (comp *Computation) passOnDonations(args []*Array) {
 
 // layOut returns the arguments, each sharded as its parameter declares.
 func (comp *Computation) layOut(ctx context.Context, args []*Array) []*Array {
+	defer comp.client.UseBackend(comp.client.backend)
+	comp.client.UseBackend(comp.backend)
 	args = slices.Clone(args)
 	for i, p := range comp.params() {
 		if p.Attr != nil && !p.Attr.Equal(args[i].attr) {
@@ -149,23 +151,39 @@ func (comp *Computation) layOut(ctx context.Context, args []*Array) []*Array {
 }
 
 // backendFor returns the backend of some arguments and of the captured arrays or, if none has one, the client's.
-func (comp *Computation) backendFor(args []*Array) *Backend {
-	backend, _ := backendOf(slices.Concat(args, comp.captured))
-	return cmp.Or(backend, comp.client.backend)
+// Arrays on the host go to the client's backend if the program names a mesh or a device. Their own is then left.
+func (comp *Computation) backendFor(args []*Array) (backend, left *Backend) {
+	arrays, current := slices.Concat(args, comp.captured), comp.client.backend
+	own, decided := backendOf(arrays)
+	if decided || own == nil || own == current {
+		return cmp.Or(own, current), nil
+	}
+	isTooWide := func(a *Array) bool { return a.backend != nil && checkMesh(a.attr.Mesh(), current) != nil }
+	if comp.graph.Holds(namesDevices) && !slices.ContainsFunc(arrays, isTooWide) {
+		return current, own
+	}
+	return own, nil
+}
+
+func namesDevices(o graph.Op) bool {
+	annotated, isAnnotated := o.(graph.Annotated)
+	return isAnnotated && annotated.Layout() != nil || graph.Is[graph.Staged](o) || graph.Is[graph.DeviceCopy](o)
 }
 
 // compileFor compiles for the backend of the arguments that the program was traced on.
 func (comp *Computation) compileFor(ctx context.Context, args []*Array, o spmd.Options) *Executable {
-	current := comp.client.backend
-	backend, decided := backendOf(slices.Concat(args, comp.captured))
-	if decided || backend == nil || backend == current {
-		return comp.compile(ctx, cmp.Or(backend, current), nil, o)
+	backend, left := comp.backendFor(args)
+	if left == nil {
+		return comp.compile(ctx, backend, nil, o)
 	}
-	// All the arrays are on the host, so the program may name the devices of the current backend instead of theirs.
-	if e, err := comp.tryCompile(ctx, backend, o); err == nil {
-		return e
+	e, err := comp.tryCompile(ctx, backend, o)
+	if err != nil { // The program may name a device that only the arrays' own backend has.
+		e, _ = comp.tryCompile(ctx, left, o)
 	}
-	return comp.compile(ctx, current, nil, o)
+	if e == nil {
+		must(err)
+	}
+	return e
 }
 
 func (comp *Computation) tryCompile(ctx context.Context, backend *Backend, o spmd.Options) (e *Executable, err error) {

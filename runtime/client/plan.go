@@ -54,14 +54,16 @@ func (c *Client) Plan(
 		fail("the memory limit must be positive, got %d", o.MemoryLimit)
 	}
 	checkGiven(args...)
+	args = list.Map(args, c.asPredicted)
 	p = &Plan{Args: list.Map(args, func(a *Array) PlannedArg { return PlannedArg{a.attr, a.attr != nil} })}
 	var program plan.Program
 	t := c.newTrace(c.origin("plan"))
+	t.predicted = true
 	comp := t.record(args, func(params []*graph.Value) []*graph.Value {
 		program, _ = t.plannable(p, f, params)
 		return nil
 	})
-	backend := comp.backendFor(args)
+	backend, _ := comp.backendFor(args)
 	must(checkMesh(o.Mesh, backend))
 	must(checkMeshes(program.Graph, backend))
 

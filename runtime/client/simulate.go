@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/tlua/tlua/internal/hardware"
+	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/internal/pass"
 	"github.com/tlua/tlua/runtime/internal/pass/shardy"
 	"github.com/tlua/tlua/runtime/internal/pass/spmd"
@@ -32,7 +33,7 @@ type Simulation struct {
 func DefaultSimulation() Simulation { return Simulation{Stack: hardware.Compiled()} }
 
 // Simulate predicts the cost of f on arguments like the given ones, on their backend or, if all are
-// abstract, on the current one. It computes nothing and draws nothing.
+// abstract or on backend "cpu", on the current one. It computes nothing and draws nothing.
 func (c *Client) Simulate(ctx context.Context, f Func, args ...*Array) (*report.Report, error) {
 	prediction, err := c.SimulateWith(ctx, DefaultSimulation(), f, args...)
 	if err != nil {
@@ -52,7 +53,9 @@ func (c *Client) SimulateWith(
 	c.UseBackend(s.Backend)
 
 	t := c.newTrace(c.origin("simulate"))
-	t.donated, t.trained = valueSet{}, valueSet{}
+	t.donated, t.trained, t.predicted = valueSet{}, valueSet{}, true
+	checkGiven(args...)
+	args = list.Map(args, c.asPredicted)
 	comp := t.recordFunc(f, args)
 	layouts := spmd.Options{AsXLA: comp.imported != "" && !s.OwnLayouts && shardy.Applies(comp.graph)}
 	e := comp.compileFor(ctx, args, layouts)
@@ -75,6 +78,15 @@ func (c *Client) SimulateWith(
 		r.Notes = append(r.Notes, unmeasuredNote(e.backend))
 	}
 	return r, nil
+}
+
+// asPredicted makes an array abstract if it is on the CPU only because it was made before another backend was chosen.
+// A prediction is then the same whichever came first.
+func (c *Client) asPredicted(a *Array) *Array {
+	if a.Concrete() && a.backend.IsCPU() && !c.backend.IsCPU() {
+		return abstract(a.typ, a.attr)
+	}
+	return a
 }
 
 func unmeasuredNote(backend *Backend) string {

@@ -22,7 +22,7 @@ func (c *Client) Trace(f Func, args ...*Array) (comp *Computation, err error) {
 	t := c.newTrace(c.origin("trace"))
 	t.donated = valueSet{}
 	comp = t.recordFunc(f, args)
-	comp.backend = comp.backendFor(args)
+	comp.backend, _ = comp.backendFor(args)
 	return comp, nil
 }
 
@@ -53,6 +53,8 @@ type trace struct {
 	// Unless nil, donated collects the parameters that are passed on to a call that donates them, and
 	// trained those that a gradient is taken by.
 	donated, trained valueSet
+	// predicted says that the program is only to be priced.
+	predicted bool
 	// planned says that a plan has chosen the layouts, so that advice on them is of no use.
 	planned bool
 	// imported names the first module of StableHLO that it calls, if any.
@@ -188,7 +190,11 @@ func (t *trace) capture(a *Array) {
 	if t.parameterOf == nil {
 		t.parameterOf = map[*Array]*graph.Value{}
 	}
-	t.parameterOf[a] = t.Param(a.typ, a.attr, a.device)
+	original := a
+	if t.predicted {
+		a = t.client.asPredicted(a)
+	}
+	t.parameterOf[original] = t.Param(a.typ, a.attr, a.device)
 	if t.captures == asFrozenParameter && a.Concrete() {
 		a = &Array{signature: a.signature, blocks: t.client.read(a)} // It keeps the values even if a is donated.
 	}

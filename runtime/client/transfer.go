@@ -148,7 +148,10 @@ func (c *Client) FromShards(shards []*Array, attr *mesh.Attr) (a *Array, err err
 		must(checkLayout(shard.typ, attr))
 		return c.read(shard)[0]
 	})
-	backend, _ := backendOf(shards)
+	backend, decided := backendOf(shards)
+	if !decided {
+		backend = c.backend
+	}
 	must(checkMesh(m, backend))
 
 	whole := tensor.Type{DType: blocks[0].DType(), Shape: make(tensor.Shape, len(attr.Splits()))}

@@ -9,7 +9,8 @@ local Backend = {}
 ---@return Backend
 function tl.backend(name) end
 
----Puts new tensors on a backend, such as "h100_8". Existing ones stay where they are.
+---Puts new tensors on a backend, such as "h100_8". Existing ones stay where they are, but `shard`
+---takes those of "cpu" to this backend, and `tl.simulate` prices them on it.
 ---@param backend string|Backend
 function tl.use_backend(backend) end
 

@@ -84,11 +84,16 @@ func TestLimitsCanBeChanged(t *testing.T) {
 func TestSandboxReadsOnlyItsFiles(t *testing.T) {
 	rt := open(t, tlua.WithFiles(fstest.MapFS{"m.lua": {Data: []byte("return 1")}, "c.json": {Data: []byte("[2]")}}))
 	wantRun(t, rt, "return require 'm', tl.json.load('c.json')[1], io.open('c.json'):read()", 1.0, 2.0, "[2]")
+	wantRun(t, rt, "return tl.data.read('c.json'), tl.data.csv('m.lua', { text = { 0 }, header = false }).text['0'][1]",
+		"[2]", "return 1")
 	for _, source := range []string{
 		"tl.json.load 'devices/sim/chips.json'",
 		"tl.load '../x.npy'",
 		"assert(io.open 'go.mod')",
 		"tl.save('x.npy', tl.ones {})",
+		"tl.data.read 'go.mod'",
+		"tl.data.image 'docs/report.png'",
+		"tl.data.save_image('x.png', tl.ones { 1, 1, 1 })",
 	} {
 		_ = failure(t, rt, source)
 	}

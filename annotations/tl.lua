@@ -8,6 +8,9 @@ tl = {}
 ---@class tl.comm
 tl.comm = {}
 
+---@class tl.data
+tl.data = {}
+
 ---@class tl.debug
 tl.debug = {}
 
@@ -371,6 +374,34 @@ local TextStream = {}
 ---@field remedies? boolean
 ---@field timeline? boolean
 ---@field own_layouts? boolean Lay a StableHLO module out as tlua does to run it, and not as XLA would.
+
+---@class CSVOptions
+---@field columns? (string|integer)[] Those to read, by name or by position from 0. By default all but `text`.
+---@field categories? (string|integer)[] Columns of words, which are numbered from 0 in sorted order.
+---@field text? (string|integer)[] Columns to keep as strings.
+---@field dtype? string "f32" by default.
+---@field missing? number The value of a cell that is empty, or says NA or the like. Without it that is an error.
+---@field header? boolean Whether the table starts with names, where the file leaves that in doubt.
+---@field separator? string Where the file leaves that in doubt.
+---@field decimal? string "." or ",". The other mark may then group thousands.
+
+---@class CSVTable
+---@field values Tensor [rows, columns]
+---@field names string[] Those of the columns of `values`.
+---@field categories table<string, string[]> By a column's name, its words in order.
+---@field text table<string, string[]> By a column's name, its cells.
+
+---@class ImageOptions
+---@field channels? integer 1 for grey, 3 (the default) for RGB, or 4 for RGBA.
+---@field size? integer|integer[] The height and the width to stretch each image to.
+---@field dtype? string A float ("f32" by default) for values from 0 to 1, or "u8" or "u16" for their whole range.
+
+---@class BatchOptions
+---@field epochs? number How many times to go through the rows: 1 by default, and `math.huge` for ever.
+---@field done? integer How many batches to skip, to resume a run that has had them.
+---@field seed? integer It alone chooses the order; 0 by default.
+---@field shuffle? boolean True by default.
+---@field drop_last? boolean Leaves out the last batch of an epoch if it is short.
 
 ---@class EstimateSettings
 ---@field model string|table A preset, the path of a config.json, or a table as `tl.models.config` takes.
@@ -2204,7 +2235,8 @@ function tl.debug.stop_on_nan(on, options) end
 ---@return Backend
 function tl.backend(name) end
 
----Puts new tensors on a backend, such as "h100_8". Existing ones stay where they are.
+---Puts new tensors on a backend, such as "h100_8". Existing ones stay where they are, but `shard`
+---takes those of "cpu" to this backend, and `tl.simulate` prices them on it.
 ---@param backend string|Backend
 function tl.use_backend(backend) end
 
@@ -2714,6 +2746,36 @@ function tl.tree.unflatten(flat) end
 ---@param options? { rtol: number?, atol: number? } 1e-5 and 1e-8 by default
 ---@return boolean
 function tl.allclose(a, b, options) end
+
+---The bytes of a file. If it is gzipped, they are unpacked.
+---@param path string
+---@return string
+function tl.data.read(path) end
+
+---Reads a CSV or TSV file, which may be gzipped, as a matrix.
+---@param path string
+---@param options? CSVOptions
+---@return CSVTable
+function tl.data.csv(path, options) end
+
+---Reads a PNG or JPEG file as [channels, height, width], or a list of them as [images, channels, height, width].
+---@param path string|string[]
+---@param options? ImageOptions
+---@return Tensor
+function tl.data.image(path, options) end
+
+---Writes an image like those of `tl.data.image` to a .png file, and makes its folder. Floats are stored in 8 bits.
+---@param path string
+---@param image Tensor [channels, height, width], with 1, 3 or 4 channels
+function tl.data.save_image(path, image) end
+
+---Goes through rows in batches, in a new order each epoch: `for step, batch, epoch in tl.data.batches(rows, 32) do`.
+---Steps and epochs count from 1.
+---@param rows Tensor|table|integer tensors with the same first axis, or a count, for batches of indices from 0
+---@param size integer the rows in a batch
+---@param options? BatchOptions
+---@return fun(): integer?, any, integer?
+function tl.data.batches(rows, size, options) end
 
 ---Predicts the time, memory and traffic of a step of training.
 ---@param settings EstimateSettings

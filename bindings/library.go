@@ -57,6 +57,7 @@ func (m *Module) newHelpers() lua.LValue {
 		"parallel": m.function("search", parallel),
 		"prices":   m.function("search", prices),
 		"serving":  m.servingHelpers(),
+		"data":     m.dataHelpers(),
 		"describe": helper(func(c call) int { return c.push(c.describe(c.Get(1))) }),
 		"callable": helper(func(c call) int { return c.push(c.isCallable(c.Get(1))) }),
 		"strict":   helper(func(c call) int { return c.push(c.withOwnArity(c.CheckString(1), c.Get(2))) }),

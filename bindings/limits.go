@@ -5,7 +5,9 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
+	"github.com/tlua/tlua/internal/limit"
 	"github.com/tlua/tlua/internal/tokenizer"
+	"github.com/tlua/tlua/internal/units"
 	"github.com/tlua/tlua/runtime/client"
 	"github.com/tlua/tlua/runtime/mesh"
 	"github.com/tlua/tlua/runtime/report"
@@ -58,7 +60,7 @@ func weigh(value any) (object any, bytes int64) {
 	return nil, 0
 }
 
-// workingMemory holds what one call of Go code allocates to the script's limit.
+// workingMemory holds what one call of Go code allocates to the script's limit, and to the machine's.
 type workingMemory struct {
 	client *client.Client
 	held   int64
@@ -67,7 +69,12 @@ type workingMemory struct {
 func (c call) workingMemory() *workingMemory { return &workingMemory{client: c.client} }
 
 func (w *workingMemory) Reserve(bytes int) error {
-	err := w.client.Reserve(w.held + int64(bytes))
+	needed := w.held + int64(bytes)
+	if room := limit.MachineMemory(); needed > room {
+		const problem = "out of memory: it needs %s, and this machine has %s"
+		return limit.Errorf(limit.ErrMemory, problem, units.Bytes(float64(needed)), units.Bytes(float64(room)))
+	}
+	err := w.client.Reserve(needed)
 	if err == nil {
 		w.held += int64(bytes)
 	}

@@ -57,3 +57,26 @@ func BenchmarkExecutable(b *testing.B) {
 func BenchmarkEager(b *testing.B) {
 	run(b, open(b), "local x, y = tl.ones { 16 }, tl.full({ 16 }, 0.5) for _ = 1, ... do x = x * y + y end", b.N)
 }
+
+// BenchmarkPool is BenchmarkCall through a pool, whose set-up also has a table of 100,000 words.
+func BenchmarkPool(b *testing.B) {
+	const setup = `
+		words = {} for i = 1, 1e5 do words["word" .. i] = { i } end
+		f = tl.jit(function(x) return (x * x + 1):sum() end)
+		function write(x) last = x return f(x) end`
+	x := vector(make([]float32, 16)...)
+	for name, options := range map[string][]tlua.Option{
+		"trusted": nil, "sandbox": {tlua.WithSandbox()}, "kept": {tlua.WithSandbox(), tlua.WithKeptState()},
+	} {
+		for _, function := range []string{"f", "write"} {
+			b.Run(name+"/"+function, func(b *testing.B) {
+				pool := poolOfOne(b, setup, options...)
+				for b.Loop() {
+					if _, err := pool.Call(b.Context(), function, x); err != nil {
+						b.Fatal(err)
+					}
+				}
+			})
+		}
+	}
+}

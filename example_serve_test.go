@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"expvar"
 	"fmt"
 	"io"
 	"net/http"
@@ -68,4 +69,42 @@ func ExamplePool_Call() {
 	clients.Wait()
 	fmt.Println(answers)
 	// Output: [[1,0] [2,0] [3,0] [4,0] [5,0] [6,0] [7,0] [8,0] [9,0] [10,0] [11,0] [12,0] [13,0] [14,0] [15,0] [16,0]]
+}
+
+// A pool takes new weights while it serves.
+func ExamplePool_Reload() {
+	ctx := context.Background()
+	withWeights := func(values ...float32) func(*tlua.Runtime) error {
+		return func(rt *tlua.Runtime) error {
+			w, err := tensor.FromSlice(values)
+			if err == nil {
+				_, err = rt.Run(ctx, "model.lua", "local w = ... function predict(x) return w * x end", w)
+			}
+			return err
+		}
+	}
+	pool, err := tlua.NewPool(2, withWeights(1, 2))
+	check(err)
+	defer func() { check(pool.Close()) }()
+
+	check(pool.Reload(ctx, withWeights(3, 4)))
+	fmt.Println(pool.Call(ctx, "predict", 10))
+	// Output: [{30, 40}] <nil>
+}
+
+// A pool's figures go to expvar and to Prometheus.
+func ExamplePool_Stats() {
+	pool, err := tlua.NewPool(2, nil)
+	check(err)
+	defer func() { check(pool.Close()) }()
+
+	expvar.Publish("tlua", expvar.Func(func() any { return pool.Stats() }))
+	http.HandleFunc("GET /metrics", func(w http.ResponseWriter, _ *http.Request) {
+		_ = pool.Stats().WritePrometheus(w, "tlua") // The client may have left.
+	})
+
+	answer := httptest.NewRecorder()
+	http.DefaultServeMux.ServeHTTP(answer, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	fmt.Println(strings.Split(answer.Body.String(), "\n")[2])
+	// Output: tlua_runtimes 2
 }

@@ -23,6 +23,8 @@ type config struct {
 	sandbox *luavm.Sandbox
 	ops     []func(*client.Client) error
 	errs    []error
+
+	keepsState bool
 }
 
 func configure(options []Option) (*config, error) {
@@ -136,6 +138,10 @@ func WithLimits(l Limits) Option {
 		c.module.MaxOps = l.Ops
 	}
 }
+
+// WithKeptState has each runtime of a pool keep what a call has changed, as a lone runtime does, for whichever call it
+// takes next. It is for callers who trust each other, and share a cache.
+func WithKeptState() Option { return func(c *config) { c.keepsState = true } }
 
 // WithDevice adds a backend of the host's own devices, which [WithBackend] and tl.use_backend can
 // then name. It needs a Name, a Kind, and a Device, a Model or both.

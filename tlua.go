@@ -48,6 +48,8 @@ var (
 // cancellation ends one call, and leaves the runtime usable.
 type Runtime struct {
 	lock *lock
+	// keepsState is [WithKeptState].
+	keepsState bool
 	// These belong to whoever holds the lock. vm is nil once the runtime is closed.
 	vm     *luavm.VM
 	module *bindings.Module
@@ -63,7 +65,7 @@ func New(options ...Option) (*Runtime, error) {
 		return nil, err
 	}
 	vm := luavm.New(luavm.Options{Stdout: c.stdout, Stderr: c.module.Stderr, Getenv: os.LookupEnv, Sandbox: c.sandbox})
-	rt := &Runtime{lock: newLock(), vm: vm}
+	rt := &Runtime{lock: newLock(), keepsState: c.keepsState, vm: vm}
 	luavm.Of(vm.State()).Lend = rt.lock.lend
 	rt.module, err = bindings.Open(vm.State(), c.module)
 	if err != nil {
@@ -107,9 +109,9 @@ func (rt *Runtime) use(ctx context.Context, f func() error) error {
 
 var errNoContext = errors.New("the context is nil")
 
-// Set makes a global of a Go value: nil, a bool, a number, a string or []byte, a *tensor.Tensor, a
-// slice, array or map of such, a function, or anything that [Runtime.Run] has returned. A tensor's memory
-// is shared, and never written to; all else is copied.
+// Set makes a global of a Go value: nil, a bool, a number, a string or []byte, a *tensor.Tensor, a tensor.DType,
+// an image.Image, a gonum matrix, a slice, array or map of such, a function, or anything that [Runtime.Run] has
+// returned. A tensor's memory is shared, and never written to; all else is copied.
 //
 // A function takes and returns those same types. It may take a context.Context first and return an
 // error last. That error, or a panic, becomes a Lua error.

@@ -91,7 +91,7 @@ local Client = {}
 ---@overload fun(...: any): any
 
 ---A program. Call it to run it, or print it to read it.
----@class Computation
+---@class Computation: function
 ---@overload fun(...: any): any
 local Computation = {}
 
@@ -463,6 +463,7 @@ local TextStream = {}
 ---@field attention_scale? number
 ---@field scale_by_layer? boolean
 ---@field causal? boolean
+---@field labels? string[] The names of a classifier's outputs.
 ---@field quantization? string The format of the weights that a config.json describes.
 
 ---@class Model
@@ -1108,7 +1109,7 @@ Tensor.group_norm = tl.group_norm
 ---result is [..., k, out]. precision is as for matmul.
 ---@param x TensorLike
 ---@param w TensorLike
----@param groups integer
+---@param groups TensorLike
 ---@param options? { transposed: boolean?, precision: TensorLike? }
 ---@return Tensor
 function tl.grouped_matmul(x, w, groups, options) end
@@ -1538,7 +1539,7 @@ Tensor.quantize = tl.quantize
 ---@param x TensorLike
 ---@param codes TensorLike
 ---@param scales TensorLike
----@param options? { groups: integer?, precision: TensorLike? }
+---@param options? { groups: TensorLike?, precision: TensorLike? }
 ---@return Tensor
 function tl.quantized_matmul(x, codes, scales, options) end
 Tensor.quantized_matmul = tl.quantized_matmul

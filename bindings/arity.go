@@ -31,6 +31,7 @@ func withDeclaredArity(name string, f func(c call) int) func(c call) int {
 // such as "opt:update", is a method's. Given a module, it replaces each of its functions.
 func (m *Module) withOwnArity(name string, value lua.LValue) lua.LValue {
 	if module, ok := value.(*lua.LTable); ok {
+		m.machine.BeforeChange(module)
 		for _, key := range stringKeys(module) {
 			module.RawSetString(key, m.withOwnArity(name+"."+key, module.RawGetString(key)))
 		}

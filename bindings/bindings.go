@@ -71,6 +71,8 @@ type Module struct {
 	pricesInLua bool
 	// watchers has those of all live programs, if there is a memory limit.
 	watchers []weak.Pointer[watcher]
+	// isolation has no work until the machine has a snapshot.
+	isolation *isolation
 
 	// helpers is the table that the files of stdlib are handed, and loaded holds what they return.
 	helpers lua.LValue
@@ -98,6 +100,8 @@ func Open(L *lua.LState, options Options) (*Module, error) {
 		customs: map[string]*customOp{},
 		loaded:  map[string]lua.LValue{},
 	}
+	m.isolation = &isolation{Module: m}
+	m.machine.Keeper = m.isolation
 	if err := m.openClient(); err != nil {
 		return nil, err
 	}
@@ -117,6 +121,9 @@ func Open(L *lua.LState, options Options) (*Module, error) {
 
 func (m *Module) openClient() (err error) {
 	o := m.options
+	frontend := client.Frontend{
+		Where: m.where, Warn: m.warn, Bytes: m.machine.Size, Free: m.isolation.dropCallsPrograms,
+	}
 	m.client, err = client.New(client.Options{
 		Backend:     o.Backend,
 		Devices:     o.Devices,
@@ -124,7 +131,7 @@ func (m *Module) openClient() (err error) {
 		Threads:     o.Threads,
 		MemoryLimit: o.MemoryLimit,
 		MaxOps:      o.MaxOps,
-		Frontend:    client.Frontend{Where: m.where, Warn: m.warn, Bytes: m.machine.Size},
+		Frontend:    frontend,
 		Debug:       o.Debug,
 	})
 	if err == nil && o.MemoryLimit > 0 { // Lua's values and the tensors share one limit.

@@ -51,6 +51,7 @@ func withReceiver[T any](class, key string, method func(c call, self T) int) bui
 		if !ok {
 			c.fail("call it on a %s with a colon, as in x:%s(); got %s", class, key, c.describe(c.Get(1)))
 		}
+		c.refuseLasting(c.Get(1))
 		return method(c, self)
 	}
 }

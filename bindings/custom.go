@@ -69,10 +69,12 @@ func defineOp(c call) int {
 	or(option("forward"), input.callable, nil)
 	or(option("grad"), input.callable, nil)
 	or(option("cost"), input.callable, nil)
-	def := client.Op{Forward: noForward, Rule: or(option("spmd"), input.rule, nil)}
+	or(option("spmd"), input.rule, nil)
+	def := client.Op{Forward: noForward}
 	c.check(c.client.DefineOp(name, def))
 
 	o := c.custom(name)
+	o.setRule(&def, option("spmd"))
 	o.setForward(&def, option("forward"))
 	o.setGradient(&def, option("grad"))
 	o.setCost(&def, option("cost"))
@@ -91,7 +93,10 @@ func callCustomOp(c call, o *customOp) int {
 	return c.deliver(*o.results, results, err)
 }
 
-func (*customOp) setRule(def *client.Op, part input) { def.Rule = or(part, input.rule, nil) }
+func (o *customOp) setRule(def *client.Op, part input) {
+	def.Rule = or(part, input.rule, nil)
+	part.c.keep("the rule of "+o.name, part.value)
+}
 
 func (o *customOp) setForward(def *client.Op, part input) {
 	m, f := part.c.Module, or(part, input.callable, nil)

@@ -58,7 +58,7 @@ func vjp(c call) int {
 		c.checkAlike(dy, output, "the cotangent must be like the function's first result")
 		dx, err := pull(c.context(), dy.arrays...)
 		return c.deliver(inputs, dx, err)
-	})
+	}, inputs.objects()...)
 	return pushAll(c, slices.Insert(c.with(out, results), 1, lua.LValue(pullback)), nil)
 }
 

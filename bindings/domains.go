@@ -4,7 +4,10 @@ import "github.com/tlua/tlua/runtime/client"
 
 func (m *Module) openDomains() {
 	m.define(functions{"domains": func(c call) int { return c.push(client.NewDomains()) }})
-	domain := as[*client.Domain]
+	domain := func(in input) *client.Domain {
+		in.c.refuseLasting(in.value)
+		return as[*client.Domain](in)
+	}
 	defineClass(m, "domain", methods[*client.Domain]{
 		"__eq": func(c call, d *client.Domain) int { return c.push(d.Same(domain(c.arg(2, "other")))) },
 	})

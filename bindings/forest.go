@@ -58,6 +58,27 @@ func (f forest) otherLeaves() (leaves []lua.LValue) {
 	return leaves
 }
 
+// objects returns the metatables, and the leaves that are not tensors.
+func (f forest) objects() []lua.LValue {
+	objects := f.otherLeaves()
+	var addMetatables func(b *branch)
+	addMetatables = func(b *branch) {
+		if b == nil {
+			return
+		}
+		if b.meta != lua.LNil {
+			objects = append(objects, b.meta)
+		}
+		for _, child := range b.children {
+			addMetatables(child)
+		}
+	}
+	for _, t := range f.trees {
+		addMetatables(t.root)
+	}
+	return objects
+}
+
 // withoutValues returns a forest of the same structure that keeps none of the tensors alive.
 func (f forest) withoutValues() forest {
 	blank := blankTensor()

@@ -11,12 +11,14 @@ import (
 	"github.com/tlua/tlua/runtime/client"
 )
 
-// Set makes a global of a Go value: nil, a bool, a number, a string or []byte, a *tensor.Tensor, a
-// slice, array or map of such, a function of such, or anything that [Module.Run] has returned.
-// A tensor's memory is shared, and all else is copied.
+// Set makes a global of a Go value: nil, a bool, a number, a string or []byte, a *tensor.Tensor, a tensor.DType,
+// an image.Image, a gonum matrix, a slice, array or map of such, a function of such, or anything that [Module.Run] has
+// returned. A tensor's memory is shared, and all else is copied.
 func (m *Module) Set(name string, value any) error {
-	set := func(c call) { c.G.Global.RawSetString(name, c.fromHost(value)) }
-	return m.protect(context.Background(), name, set)
+	return m.protect(context.Background(), name, func(c call) {
+		c.machine.BeforeChange(c.G.Global)
+		c.G.Global.RawSetString(name, c.fromHost(value))
+	})
 }
 
 // Run calls a Lua function, with arguments as [Module.Set] takes them. Its results are nil, bool,
@@ -79,6 +81,8 @@ func (m *Module) try(ctx context.Context, name string, body func(c call)) error 
 type handle struct {
 	owner *Module
 	value lua.LValue
+	// isFromSetup says that it was made before any snapshot, which cannot have found what only the host holds.
+	isFromSetup bool
 }
 
 func (h handle) String() string { return fmt.Sprintf("a Lua %s", h.value.Type()) }

@@ -18,6 +18,7 @@ var hostTypes = map[reflect.Type]string{
 	reflect.TypeFor[*mesh.Mesh]():     "a mesh",
 	reflect.TypeFor[*mesh.Attr]():     "a dist-attr",
 	reflect.TypeFor[*report.Report](): "a report",
+	reflect.TypeFor[tensor.DType]():   `a dtype, such as "f32"`,
 	reflect.TypeFor[[]byte]():         "a string",
 	reflect.TypeFor[any]():            "anything",
 }
@@ -62,6 +63,10 @@ func (c call) tryAssign(to reflect.Value, value any, name string) bool {
 			to.Set(reflect.ValueOf(exported))
 		}
 		return true
+	case t == reflect.TypeFor[tensor.DType]():
+		text, _ := value.(string)
+		dtype, isKnown := tensor.Lua.Lookup(text)
+		return isKnown && setIfFits(to, dtype)
 	case kind == reflect.Pointer:
 		return setIfFits(to, toPublic(value))
 	}

@@ -1,6 +1,7 @@
 package bindings
 
 import (
+	"image"
 	"math/big"
 	"reflect"
 
@@ -38,11 +39,22 @@ func (c call) fromHostWithin(value any, depth int, budget *int) lua.LValue {
 		a, err := c.client.Put(value)
 		c.check(err)
 		return c.toLua(a)
+	case tensor.Tensor:
+		return c.fromHost(&value)
+	case image.Image:
+		return c.fromConverted(tensor.FromImage(value))
+	case tensor.Matrix:
+		return c.fromConverted(tensor.FromMatrix(value))
+	case tensor.DType:
+		return lua.LString(value.String())
 	case []byte:
 		return c.fromHost(string(value))
 	case handle:
 		if value.owner != c.Module {
 			c.fail("%v of one runtime cannot be used in another", value)
+		}
+		if snapshot := c.machine.Snapshot(); snapshot != nil && value.isFromSetup {
+			snapshot.Include(value.value)
 		}
 		return value.value
 	}
@@ -66,6 +78,11 @@ func (c call) fromHostWithin(value any, depth int, budget *int) lua.LValue {
 	}
 	c.fail("a Go %T has no form in Lua; use numbers, strings, tensors, slices, maps and functions", value)
 	return nil
+}
+
+func (c call) fromConverted(x *tensor.Tensor, err error) lua.LValue {
+	c.check(err)
+	return c.fromHost(x)
 }
 
 func (c call) fromHostAt(depth int, budget *int) func(any) lua.LValue {
@@ -108,7 +125,7 @@ func (c call) export(value any) any {
 	if public := toPublic(value); public != nil {
 		return public
 	}
-	return handle{c.Module, c.toLua(value)}
+	return handle{owner: c.Module, value: c.toLua(value), isFromSetup: c.machine.Snapshot() == nil}
 }
 
 // toPublic returns a value of the module's as hosts know it, or nil if they do not.

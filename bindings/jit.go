@@ -26,6 +26,8 @@ const (
 type jitted struct {
 	f      lua.LValue
 	donate []int
+	// handle stands for it among the Lua values, once weight has made it.
+	handle *lua.LUserData
 	// variesShapes is set where many traces are no mistake to warn of.
 	variesShapes bool
 	// programs starts with the one that was used last.
@@ -49,7 +51,12 @@ type program struct {
 	captured []capture
 	// results is what the function returns. The outputs of the program go on with the new values of its state.
 	results forest
+	// In a pool, isFromCall marks one that the set-up did not trace, and isPrivate one that no later call may use.
+	isFromCall, isPrivate bool
 }
+
+// objects returns the Lua values that every run shares.
+func (p *program) objects() []lua.LValue { return append(p.results.objects(), p.guard.Kept()...) }
 
 // capture is a tensor that the guard finds, by its number there, or else one that is fixed.
 type capture struct {
@@ -87,7 +94,10 @@ func (j *jitted) capacity() int {
 }
 
 // weight returns a value through which the guards count against a memory limit.
-func (j *jitted) weight() lua.LValue { return &lua.LUserData{Value: j, Metatable: lua.LNil} }
+func (j *jitted) weight() lua.LValue {
+	j.handle = &lua.LUserData{Value: j, Metatable: lua.LNil}
+	return j.handle
+}
 
 func (j *jitted) bytes() (total int64) {
 	for _, p := range j.programs {
@@ -105,14 +115,15 @@ func (j *jitted) call(c call, values []lua.LValue, in forest, plan *client.Plan)
 	}
 	args := describeArguments(j.keyBuffer[:0], append(values, j.f), in)
 	j.keyBuffer = args.key
-	for i, p := range j.programs {
+	programs := j.programs // Spend may find that memory is short, and replace the list.
+	for i, p := range programs {
 		if p.key != string(args.key) || p.Stale() {
 			continue
 		}
 		c.machine.Spend(c.LState, p.guard.Cost())
 		if match, ok := p.guard.Check(args.roots); ok {
-			copy(j.programs[1:i+1], j.programs)
-			j.programs[0] = p
+			copy(programs[1:i+1], programs)
+			programs[0] = p
 			return p.run(c, in, &match)
 		}
 	}
@@ -152,6 +163,7 @@ func (j *jitted) trace(c call, in forest, args arguments, options client.JitOpti
 	if p.guard != nil {
 		j.programs = slices.Insert(j.programs, 0, p)
 		j.programs = slices.Delete(j.programs, min(len(j.programs), j.capacity()), len(j.programs))
+		c.isolation.noteProgram(j, p)
 	}
 	count := p.run(c, in, &match)
 	succeeded = true

@@ -150,24 +150,9 @@ func (m *Module) lifetime(v *lua.LUserData) guard.Lifetime {
 // pinObjects has a guard insist on the functions and metatables among some results, since a program that is used
 // again returns the same ones.
 func pinObjects(recording *guard.Recording, results forest) {
-	var pinMetatables func(b *branch)
-	pinMetatables = func(b *branch) {
-		if b == nil {
-			return
-		}
-		if !isTag(b.meta) {
-			recording.Pin(b.meta)
-		}
-		for _, child := range b.children {
-			pinMetatables(child)
-		}
-	}
-	for _, t := range results.trees {
-		pinMetatables(t.root)
-		for _, leaf := range t.leaves {
-			if !isPlain(leaf) {
-				recording.Pin(leaf)
-			}
+	for _, v := range results.objects() {
+		if !isPlain(v) && !isTag(v) {
+			recording.Pin(v)
 		}
 	}
 }

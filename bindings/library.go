@@ -78,6 +78,8 @@ func (m *Module) newHelpers() lua.LValue {
 		"copy_file":    helper(unguarded(copyFile)),
 
 		"backend_argument": helper(backendArgument),
+		"fill_once":        helper(fillOnce),
+		"fill_after_setup": helper(fillAfterSetup),
 
 		"jit_for_shapes": m.function("jit", jitForShapes),
 	})
@@ -98,11 +100,23 @@ func (c call) indexTL(parts []string) int {
 
 // member returns tl[name] for a part of stdlib, and loads it if need be.
 func (c call) member(name string) lua.LValue {
-	if c.tl.RawGetString(name) == lua.LNil {
-		c.tl.RawSetString(name, c.withOwnArity(name, c.library(name)))
-		c.recorder.Filled(c.tl, lua.LString(name))
+	if part := c.tl.RawGetString(name); part != lua.LNil {
+		return part
 	}
-	return c.tl.RawGetString(name)
+	key, module := lua.LString(name), c.library(name)
+	var part lua.LValue
+	c.forAllCalls(func() lua.LValue {
+		if c.tl.RawGetString(name) == lua.LNil {
+			c.machine.Set(c.tl, key, c.withOwnArity(name, module))
+		}
+		part = c.tl.RawGetString(name)
+		return part
+	})
+	if c.tl.RawGetString(name) == lua.LNil { // The call has written to tl, and so has a copy of its own.
+		c.machine.Set(c.tl, key, part)
+	}
+	c.recorder.Filled(c.tl, key)
+	return part
 }
 
 // library returns the value of a file of stdlib, which runs only once.
@@ -110,9 +124,12 @@ func (c call) library(name string) lua.LValue {
 	if c.loaded[name] == nil {
 		text, err := fs.ReadFile(stdlib.Files, name+".lua")
 		c.check(err)
-		chunk, err := luavm.Load(c.LState, stdlib.ChunkPrefix+name+".lua", string(text))
-		c.check(err)
-		c.recorder.Unobserved(func() { c.loaded[name] = c.invoke(chunk, c.tl, c.helpers)[0] })
+		c.forAllCalls(func() lua.LValue {
+			chunk, err := luavm.Load(c.LState, stdlib.ChunkPrefix+name+".lua", string(text))
+			c.check(err)
+			c.loaded[name] = c.invoke(chunk, c.tl, c.helpers)[0]
+			return c.loaded[name]
+		})
 	}
 	c.recorder.Hold(c.loaded[name])
 	return c.loaded[name]

@@ -33,6 +33,7 @@ func (o Options) withLimits() Options {
 
 // keep has a Lua value that only Go refers to count against the memory limit, until its name is used again.
 func (m *Module) keep(name string, value lua.LValue) {
+	m.machine.BeforeChange(m.thread.G.Registry)
 	m.thread.G.Registry.RawSetString("tl: "+name, cmp.Or[lua.LValue](value, lua.LNil))
 }
 

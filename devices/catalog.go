@@ -5,6 +5,7 @@ package devices
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"regexp"
 
 	"github.com/tlua/tlua/devices/cpu"
@@ -20,6 +21,8 @@ type Catalog struct {
 	chips    map[string]Chip
 	backends map[string]*hardware.Backend
 	clusters map[string]*hardware.Backend
+	// definitions counts those of chips, and revision is the number of the last that is in force.
+	definitions, revision int
 }
 
 // NewCatalog returns the built-in backends. Engine is what computes their values: nil for the CPU
@@ -84,6 +87,21 @@ var kindName = regexp.MustCompile(`^[a-z][a-z0-9_]*$`)
 
 // isKind reports whether accelerators can go by a name.
 func isKind(kind string) bool { return kindName.MatchString(kind) && kind != "cpu" }
+
+// Revision differs whenever the chips do.
+func (c *Catalog) Revision() int { return c.revision }
+
+// Save returns a function that undoes the definitions of chips from now on. It may be called many times.
+func (c *Catalog) Save() (restore func()) {
+	// A few new clusters may stay, since programs are compiled for a backend and not for its name.
+	const spareClusters = 64
+	revision, chips, clusters := c.revision, maps.Clone(c.chips), maps.Clone(c.clusters)
+	return func() {
+		if c.revision != revision || len(c.clusters) > len(clusters)+spareClusters {
+			c.revision, c.chips, c.clusters = revision, maps.Clone(chips), maps.Clone(clusters)
+		}
+	}
+}
 
 // Open returns the backend with a name, the same one each time.
 func (c *Catalog) Open(name string) (*hardware.Backend, error) {

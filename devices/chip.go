@@ -82,6 +82,8 @@ func (c *Catalog) DefineChip(name string, chip Chip) error {
 		return err
 	}
 	c.Chips()[name] = chip
+	c.definitions++
+	c.revision = c.definitions
 	maps.DeleteFunc(c.clusters, func(_ string, b *hardware.Backend) bool { return b.Chip == name })
 	return nil
 }

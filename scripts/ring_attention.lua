@@ -9,6 +9,7 @@ for i = 1, devices do ring[i] = { i - 1, i % devices } end
 local ring_attention = tl.shard_map(function(q, k, v)
   local length, rank = q:size(2), tl.comm.axis_index("ring")
   local query_positions = (rank * length + tl.arange(length)):unsqueeze(1)
+  ---@type TensorLike, TensorLike, TensorLike
   local running_max, denominator, numerator = -math.huge, 0, 0
   for hop = 0, devices - 1 do
     if hop > 0 then k, v = tl.comm.permute(k, "ring", ring), tl.comm.permute(v, "ring", ring) end

@@ -39,6 +39,7 @@ local DEFAULTS = { dtype = "f32", plan = false, recompute = false, quantize = fa
 ---@field attention_scale? number
 ---@field scale_by_layer? boolean
 ---@field causal? boolean
+---@field labels? string[] The names of a classifier's outputs.
 ---@field quantization? string The format of the weights that a config.json describes.
 
 ---The checked and complete description of a model.

@@ -67,6 +67,14 @@ func (g *Guard) Work(operations int) {
 	}
 }
 
+// Context returns that of the call, for a kernel that watches it itself.
+func (g *Guard) Context() context.Context {
+	if g == nil {
+		return context.Background()
+	}
+	return g.ctx
+}
+
 // Poll stops the kernel if its context has ended.
 func (g *Guard) Poll() {
 	if g != nil {

@@ -82,6 +82,16 @@ func (vm *VM) SetScriptDir(dir string) { vm.library.ScriptDir = dir }
 // Random returns the generator of math.random.
 func (vm *VM) Random() *library.Random { return &vm.library.Random }
 
+// TakeSnapshot returns a function that takes the VM back to the state that it is in now, apart from math.random.
+// Both are for between calls. See [machine.Snapshot].
+func (vm *VM) TakeSnapshot() (rollBack func()) {
+	snapshot, rollBackFiles := vm.machine.TakeSnapshot(), vm.library.SaveFiles()
+	return func() {
+		snapshot.RollBack()
+		rollBackFiles()
+	}
+}
+
 // Call runs fn and returns its results. An error is an *Error or an *Exit, and
 // leaves the VM usable. A Go function that Lua called may use Call too.
 func (vm *VM) Call(ctx context.Context, fn lua.LValue, args ...lua.LValue) ([]lua.LValue, error) {

@@ -40,6 +40,11 @@ var argumentsByType = map[string]string{
 
 // typeOf returns the LuaLS type of an argument or an option.
 func typeOf(def *op.Def, argument string) string {
+	for name, value := range sampled(def) { // One name, such as groups, may be a count here and a tensor there.
+		if _, isTensor := value.(op.Sample); isTensor && name == argument {
+			return "TensorLike"
+		}
+	}
 	for name, arguments := range argumentsByType {
 		if slices.Contains(strings.Fields(arguments), argument) {
 			return name

@@ -7,10 +7,13 @@ import (
 	"strings"
 )
 
+// The attributes are those that the schema of Jenkins's xUnit plugin, junit-10.xsd, asks for or allows.
+
 type junitCounts struct {
 	Tests    int `xml:"tests,attr"`
 	Failures int `xml:"failures,attr"`
-	Skipped  int `xml:"skipped,attr"`
+	// Errors is always 0: whatever ends a case is a failure.
+	Errors int `xml:"errors,attr"`
 }
 
 type junitSuite struct {
@@ -18,7 +21,8 @@ type junitSuite struct {
 	File string `xml:"file,attr"`
 	Time string `xml:"time,attr"`
 	junitCounts
-	Cases []junitCase `xml:"testcase"`
+	Skipped int         `xml:"skipped,attr"`
+	Cases   []junitCase `xml:"testcase"`
 }
 
 type junitCase struct {
@@ -36,7 +40,7 @@ type junitNote struct {
 }
 
 func (t Tally) junit() junitCounts {
-	return junitCounts{Tests: t[Passed] + t[Failed] + t[Skipped], Failures: t[Failed], Skipped: t[Skipped]}
+	return junitCounts{Tests: t[Passed] + t[Failed] + t[Skipped], Failures: t[Failed]}
 }
 
 // WriteJUnit writes results as JUnit XML, with a test suite for each target.
@@ -49,6 +53,7 @@ func WriteJUnit(w io.Writer, results []Result) error {
 	}{junitCounts: Count(results...).junit()}
 	for _, r := range results {
 		suite := junitSuite{Name: r.Name, File: r.File, Time: seconds(r.Seconds), junitCounts: Count(r).junit()}
+		suite.Skipped = Count(r)[Skipped]
 		for _, c := range r.Cases {
 			entry := junitCase{Name: c.Name, Class: r.Name, Time: seconds(c.Seconds), Output: c.Output}
 			switch c.Status {

@@ -206,7 +206,6 @@ func TestReports(t *testing.T) {
 
 	var file bytes.Buffer
 	var read struct {
-		junitCounts
 		Cases []junitCase `xml:"testsuite>testcase"`
 	}
 	if err := WriteJUnit(&file, results); err != nil {
@@ -216,7 +215,11 @@ func TestReports(t *testing.T) {
 		t.Fatal(err)
 	}
 	failed := read.Cases[0]
-	expect(t, read.junitCounts, junitCounts{Tests: 2, Failures: 1, Skipped: 1})
+	// Jenkins requires errors, and allows skipped only on a suite.
+	expect(t, strings.Split(file.String(), "\n")[1:3], []string{
+		`<testsuites tests="2" failures="1" errors="0">`,
+		`  <testsuite name="a_gpu" file="a_test.lua" time="0.000" tests="2" failures="1" errors="0" skipped="1">`,
+	})
 	expect(t, failed.Name, text)
 	expect(t, failed.Failure.Message, message)
 	expect(t, failed.Output, text+"\uFFFD\n")

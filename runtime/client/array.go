@@ -23,6 +23,8 @@ type Array struct {
 	blocks exec.Blocks
 	// exclusive says that nothing else refers to the memory of the blocks, so that donating the array frees it.
 	exclusive atomic.Bool
+	// protected says that donating it leaves it as it is.
+	protected bool
 	// extra is nil for most concrete and abstract arrays, which keeps them small.
 	extra *extra
 }
@@ -128,6 +130,13 @@ func (a *Array) value() *graph.Value {
 		return nil
 	}
 	return a.extra.value
+}
+
+// Protect is for an array that several users share. Donating it no longer takes it from the others and, if it is a
+// builder's, no op can add to that builder through it.
+func (a *Array) Protect() {
+	a.protected = true
+	a.exclusive.Store(false)
 }
 
 func (a *Array) donated() bool { return a.extra != nil && a.extra.donatedTo != nil }

@@ -27,11 +27,12 @@ const (
 var eagerly = spmd.Options{LeavePending: true}
 
 // Call applies a custom op, or one of docs/ops.md by its name in tl, such as "sum" or "random.normal".
-// The arguments are those of Lua: an [*Array] for a tensor, a *mesh.Attr, a number, a string, a bool, nil,
-// an []int, []*Array or []any for a list, and a map[string]any for the options. Under tracing the op is recorded.
+// The arguments are those of Lua: an [*Array] or a *tensor.Tensor, a tensor.DType or its name, a *mesh.Attr, any
+// number, a string, a bool, nil, any slice for a list, and a map for the options. Under tracing the op is recorded.
 // Otherwise Call returns once the results are computed, and leaves a reduction over devices pending.
 func (c *Client) Call(ctx context.Context, name string, args ...any) (results []*Array, err error) {
 	defer c.finish(name, &err)
+	args = c.canonical(args)
 	// The rare paths are functions of their own, on a copy of args, so that a known call keeps all this on the stack.
 	var few [4]*Array
 	arrays := appendArrays(few[:0], args)

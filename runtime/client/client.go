@@ -50,6 +50,8 @@ type Frontend struct {
 	// Bytes returns the size of the script's own values, which count against [Options.MemoryLimit].
 	// Any goroutine may ask for a quick upper bound; only the client's own asks for a recount.
 	Bytes func(recount bool) int64
+	// Free is the last resort at that limit. It lets go of what is slow to make again, and reports if there was any.
+	Free func() bool
 }
 
 // Debug says what to do with a program after each compiler pass: "trace", "simplify", "place", "spmd" and "exec".
@@ -75,12 +77,16 @@ type Client struct {
 	machine  *exec.Machine
 	random   randomStream
 	customs  map[string]*customOp
+	// opVersions counts the definitions of custom ops, and latestOp is the version of the last that is in force.
+	opVersions, latestOp int
 
 	memoryLimit  memory.Limit
 	deviceMemory memory.Devices
 
 	// calls numbers the calls, so that the ops that one of them adds can be told from another's.
 	calls atomic.Uint32
+	// traces counts those of jitted functions.
+	traces atomic.Int64
 	// active is the trace that calls are added to, or nil when they run at once.
 	active *trace
 	// scope is the name that [Client.Scope] has given to the calls being made.
@@ -132,6 +138,7 @@ func New(options Options) (*Client, error) {
 		Bytes:      options.MemoryLimit,
 		Besides:    options.Frontend.Bytes,
 		DropCaches: func() { clear(c.eager) },
+		LastResort: options.Frontend.Free,
 	}
 	if c.memoryLimit.Enabled() {
 		c.machine.Reserve = func(bytes int64) error { return c.memoryLimit.Check(bytes, memory.Anyone) }

@@ -2,6 +2,7 @@ package client
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -13,14 +14,20 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// Op is a custom op, which is made of other ops. Its functions get the arguments of [Client.Call], and must do the
-// same whenever they get the same, since a program keeps what they once did.
+// Op is a custom op, which is made of other ops or has a kernel in Go. Its functions get the arguments of
+// [Client.Call], and must do the same whenever they get the same, since a program keeps what they once did.
 type Op struct {
 	// Forward computes the results. With a sharding rule it sees one device's blocks, and is traced once for each
 	// shape of block. Without one, the op runs on replicated arguments.
 	Forward func(args []any) ([]*Array, error)
+	// Kernel computes the results in Go, in place of Forward. It gets a *tensor.Tensor for each array, and fills
+	// results that start as zeros. With a sharding rule those are one device's blocks. It may run on many goroutines at
+	// once, and must neither change its arguments, keep a tensor, nor use the client.
+	Kernel func(ctx context.Context, results []*tensor.Tensor, args []any) error
+	// Results gives the types of a kernel's results, from abstract arrays. Nil is one, like the first array.
+	Results func(args []any) ([]tensor.Type, error)
 	// Gradient maps the gradients of the results to one for each array among the arguments, in order, with
-	// nil for zero. It sees whole arrays. Without it, Forward is differentiated.
+	// nil for zero. It sees whole arrays. Without it, Forward is differentiated, and a kernel has no gradient.
 	Gradient func(dy, results []*Array, args []any) ([]*Array, error)
 	// Factors is the sharding rule, like "m k, k n -> m n". It names the axes of each array argument and each
 	// result, with "..." for any leading ones, and axes of one name are split alike.
@@ -51,7 +58,7 @@ type OpCost struct {
 type customOp struct {
 	Op
 	name string
-	// version counts the definitions, so that a program can tell that it has an old one.
+	// version is new for each definition, so that a program can tell that it has another.
 	version int
 }
 
@@ -61,8 +68,13 @@ func (c *Client) DefineOp(name string, o Op) error {
 	if _, err := op.Lookup(name); err == nil || name == "" {
 		return fmt.Errorf("%q cannot name a custom op: it must be a new name, not a built-in op's", name)
 	}
-	if o.Forward == nil {
-		return fmt.Errorf("op %q needs a Forward function", name)
+	switch {
+	case o.Forward == nil && o.Kernel == nil:
+		return fmt.Errorf("op %q needs a Forward function or a Kernel", name)
+	case o.Forward != nil && (o.Kernel != nil || o.Results != nil):
+		return fmt.Errorf("op %q has a Forward function, and so takes neither a Kernel nor Results", name)
+	case o.Kernel != nil:
+		o.Forward = c.kernelForward(name, o)
 	}
 	sharding, err := o.rule()
 	if err != nil {
@@ -73,11 +85,12 @@ func (c *Client) DefineOp(name string, o Op) error {
 	}
 	custom := c.customs[name]
 	custom.Op = Op{Forward: o.Forward, Gradient: o.Gradient, Rule: sharding, Cost: o.Cost}
-	custom.version++
+	c.opVersions++
+	custom.version, c.latestOp = c.opVersions, c.opVersions
 	return nil
 }
 
-// LookupOp returns the definition of a custom op, with any sharding rule in Rule.
+// LookupOp returns the definition of a custom op, with any sharding rule in Rule, and any kernel as a Forward.
 func (c *Client) LookupOp(name string) (o Op, defined bool) {
 	if custom := c.customs[name]; custom != nil {
 		return custom.Op, true

@@ -197,7 +197,7 @@ func (e *Executable) isExpendable(args []*Array, param int) bool {
 func (e *Executable) takeDonations(args []*Array) {
 	var donated *extra
 	for i, a := range args[:min(len(args), len(e.donated))] {
-		if !e.donated[i] || !a.Concrete() {
+		if !e.donated[i] || !a.Concrete() || a.protected {
 			continue
 		}
 		if a.exclusive.Swap(false) {

@@ -18,7 +18,7 @@ import (
 // the layout of each result. It computes nothing.
 func (c *Client) Infer(ctx context.Context, name string, args ...any) (needed, results []*mesh.Attr, err error) {
 	defer c.finish(name, &err)
-	needed, results = c.infer(ctx, name, args, eagerly)
+	needed, results = c.infer(ctx, name, c.canonical(args), eagerly)
 	return needed, results, nil
 }
 
@@ -28,6 +28,7 @@ func (c *Client) InferBackward(
 	ctx context.Context, name string, wanted []*mesh.Attr, args ...any,
 ) (needed, results []*mesh.Attr, err error) {
 	defer c.finish(name, &err)
+	args = c.canonical(args)
 	custom, _ := c.LookupOp(name)
 	if onlyForward := custom.Rule != nil && custom.Rule.function != nil; onlyForward && len(wanted) > 0 {
 		needed, results = c.searchBackward(ctx, name, wanted, args)

@@ -31,6 +31,7 @@ func (c *Client) Jit(
 	defer c.finish("jit", &err)
 	defer func(outer func(*Array)) { c.onRead = outer }(c.onRead)
 	c.onRead = o.OnRead
+	c.traces.Add(1)
 	defer c.useScope("")() // The program may be run in other scopes than this one.
 
 	t, arrays := c.newTrace(c.origin("jit")), slices.Concat(args...)

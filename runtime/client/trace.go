@@ -209,6 +209,9 @@ func (c *Client) traceFor(args []*Array) *trace {
 	}
 	for _, a := range args {
 		if a.Traced() { // It is a builder's, or its trace has ended, which using it will report.
+			if a.protected && a.extra.trace.captures == asConstant {
+				fail("the value is from a builder that other calls share; make one in the call")
+			}
 			return a.extra.trace
 		}
 	}

@@ -1,6 +1,7 @@
 -- Makes the table that `tl.models.load` and `tl.models.new` return.
 local tl, host = ...
 local arguments, new_network = host.load("models/arguments"), host.load("models/network")
+local lazily = host.load("common/lazily")
 local splits, weights = host.load("parallel/splits"), host.load("models/weights")
 
 local function hooks_of(plan)
@@ -28,15 +29,6 @@ local function forward_of(network, read_params)
   end
 end
 
--- Gives what `make` does, which is called only once, and only if it is needed.
-local function lazily(make)
-  local made
-  return function()
-    made = made or make()
-    return made
-  end
-end
-
 local function add_generation(model, network, read_params)
   local generator = lazily(function() return host.load("models/generate")(model, network) end)
   model.generate = host.strict("model.generate", function(params, prompts, count, options)
@@ -57,15 +49,17 @@ local function add_retrieval(model, network, read_params, network_options)
 end
 
 -- A tokenizer takes a while to read, and a program that has ids needs none.
-local LAZY_TOKENIZER = {}
-
-function LAZY_TOKENIZER.__index(model, key)
-  if key ~= "tokenizer" then return nil end
-  if not model.folder then
+local function with_lazy_tokenizer(model)
+  local tokenizer = lazily(function()
+    if model.folder then return tl.tokenizer.load(model.folder) end
     host.fail("model.tokenizer", "a model from tl.models.new has none; set model.tokenizer = tl.tokenizer.load(source)")
+  end)
+  local function index(self, key)
+    if key ~= "tokenizer" then return nil end
+    self.tokenizer = tokenizer()
+    return self.tokenizer
   end
-  model.tokenizer = tl.tokenizer.load(model.folder)
-  return model.tokenizer
+  return setmetatable(model, { __index = index })
 end
 
 ---@param config ModelConfig
@@ -90,5 +84,5 @@ return function(config, options, fill)
   }
   add_generation(model, network, read_params)
   add_retrieval(model, network, read_params, network_options)
-  return setmetatable(model, LAZY_TOKENIZER)
+  return with_lazy_tokenizer(model)
 end

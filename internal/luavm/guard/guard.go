@@ -38,6 +38,8 @@ type Guard struct {
 	stores []store
 	// newTables counts the tables that the call made and stored.
 	newTables int
+	// kept lists the values that a repeat of the call uses as they are: those that it stores, or has deferred.
+	kept []lua.LValue
 }
 
 // Signature describes a userdata for which any other with the same description will do, such as a tensor
@@ -71,6 +73,9 @@ func (g *Guard) Cost() int { return g.cost }
 
 // Bytes estimates the memory that the guard holds.
 func (g *Guard) Bytes() int { return g.bytes }
+
+// Kept returns the values that every repeat of the call shares.
+func (g *Guard) Kept() []lua.LValue { return g.kept }
 
 // Match is the objects that the reads of a guard have found.
 type Match struct {

@@ -54,9 +54,12 @@ func (p place) set(m *machine.Machine, value lua.LValue) {
 	case field:
 		m.Set(p.owner.(*lua.LTable), p.key, value)
 	case metatable:
+		m.BeforeChange(p.owner)
 		p.owner.(*lua.LTable).Metatable = value
 	case contents:
-		(*lua.Upvalue)(p.owner.(*cell)).SetValue(value)
+		variable := (*lua.Upvalue)(p.owner.(*cell))
+		m.BeforeChange(variable)
+		variable.SetValue(value)
 	}
 }
 

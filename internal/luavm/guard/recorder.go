@@ -104,6 +104,7 @@ func (r *Recorder) Hold(v lua.LValue) {
 func (r *Recorder) Defer(v lua.LValue) bool {
 	for recording := range r.watching() {
 		recording.Pin(v)
+		recording.guard.kept = append(recording.guard.kept, v)
 		for held := range recording.within(v) {
 			if _, isCopy := recording.copies[held]; isCopy {
 				return false

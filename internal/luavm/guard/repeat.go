@@ -120,11 +120,12 @@ func (b *storeBuilder) newSymbol(v lua.LValue, isState bool) lua.LValue {
 			b.outputs = append(b.outputs, v)
 			return output{numbered{index: len(b.outputs) - 1}}
 		}
-		return v
+	default:
+		if isState {
+			b.giveUp("it keeps a new " + v.Type().String() + " for the next call")
+		}
+		b.Pin(v)
 	}
-	if isState {
-		b.giveUp("it keeps a new " + v.Type().String() + " for the next call")
-	}
-	b.Pin(v)
+	b.guard.kept = append(b.guard.kept, v)
 	return v
 }

@@ -38,7 +38,7 @@ func (l *Library) openBase() {
 		"rawget":         rawGet,
 		"rawset":         l.rawSet,
 		"select":         selectArguments,
-		"setfenv":        setEnvironment,
+		"setfenv":        l.setEnvironment,
 		"setmetatable":   l.setMetatable,
 		"tonumber":       l.toNumber,
 		"tostring":       func(L *lua.LState) int { return give(L, machine.ToStringValue(L, checkAny(L, 1))) },

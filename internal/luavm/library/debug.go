@@ -21,10 +21,10 @@ func (l *Library) openDebug() {
 		"getmetatable": func(L *lua.LState) int { return give(L, rawMetatable(L)) },
 		"getregistry":  func(L *lua.LState) int { return give(L, L.G.Registry) },
 		"getupvalue":   getUpvalue,
-		"setfenv":      setAnyEnvironment,
-		"setlocal":     setLocal,
+		"setfenv":      l.setAnyEnvironment,
+		"setlocal":     l.setLocal,
 		"setmetatable": l.setAnyMetatable,
-		"setupvalue":   setUpvalue,
+		"setupvalue":   l.setUpvalue,
 	})
 }
 
@@ -33,6 +33,8 @@ func (l *Library) setAnyMetatable(L *lua.LState) int {
 	if t, ok := L.Get(1).(*lua.LTable); ok {
 		l.machine.SetMetatable(t, metatable)
 	} else {
+		l.machine.BeforeChange(L.Get(1))
+		l.machine.BeforeChange(l.machine.Main) // It has the metatables of types.
 		L.SetMetatable(L.Get(1), metatable)
 	}
 	return give(L, lua.LTrue)
@@ -146,8 +148,11 @@ func getLocal(L *lua.LState) int {
 	return give(L, lua.LNil)
 }
 
-func setLocal(L *lua.LState) int {
+func (l *Library) setLocal(L *lua.LState) int {
 	thread, n := optionalThread(L)
+	if thread != l.machine.Main {
+		l.machine.RefuseLasting(L, thread, "coroutine")
+	}
 	if frame := findLocal(L, thread, n); frame != nil {
 		return give(L, lua.LString(thread.SetLocal(frame, checkInt(L, n+1), checkAny(L, n+2))))
 	}
@@ -161,8 +166,12 @@ func getUpvalue(L *lua.LState) int {
 	return 0
 }
 
-func setUpvalue(L *lua.LState) int {
-	if name := L.SetUpvalue(check[*lua.LFunction](L, 1), checkInt(L, 2), checkAny(L, 3)); name != "" {
+func (l *Library) setUpvalue(L *lua.LState) int {
+	fn := check[*lua.LFunction](L, 1)
+	for _, variable := range fn.Upvalues {
+		l.machine.BeforeChange(variable)
+	}
+	if name := L.SetUpvalue(fn, checkInt(L, 2), checkAny(L, 3)); name != "" {
 		return give(L, lua.LString(name))
 	}
 	return 0
@@ -175,7 +184,8 @@ func anyEnvironment(L *lua.LState) lua.LValue {
 	return lua.LNil
 }
 
-func setAnyEnvironment(L *lua.LState) int {
+func (l *Library) setAnyEnvironment(L *lua.LState) int {
+	l.machine.BeforeChange(L.Get(1))
 	L.SetFEnv(L.Get(1), check[*lua.LTable](L, 2))
 	return give(L, L.Get(1))
 }

@@ -33,9 +33,10 @@ func getEnvironment(L *lua.LState) int {
 	return give(L, L.Env)
 }
 
-func setEnvironment(L *lua.LState) int {
+func (l *Library) setEnvironment(L *lua.LState) int {
 	environment := check[*lua.LTable](L, 2)
 	if L.Get(1) == lua.LNumber(0) {
+		l.machine.BeforeChange(L)
 		L.Env = environment
 		return 0
 	}
@@ -43,6 +44,7 @@ func setEnvironment(L *lua.LState) int {
 	if fn.IsG {
 		machine.Errorf(L, "'setfenv' cannot change environment of given object")
 	}
+	l.machine.BeforeChange(fn)
 	fn.Env = environment
 	return give(L, fn)
 }

@@ -31,6 +31,8 @@ type file struct {
 	writer io.Writer     // nil if it cannot be written
 	close  func() error  // nil for a standard stream
 	closed bool
+	// lasting marks one that was open at a snapshot.
+	lasting bool
 }
 
 func newFile(source io.Reader, writer io.Writer, close func() error) *file {
@@ -106,6 +108,9 @@ func (l *Library) closeDroppedFiles() {
 func (l *Library) closeFile(f *file) error {
 	if f.close == nil {
 		return errors.New("cannot close standard file")
+	}
+	if f.lasting {
+		return errLastingFile
 	}
 	f.closed = true
 	delete(l.openFiles, weak.Make(f))

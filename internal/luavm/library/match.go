@@ -99,14 +99,17 @@ func (s *search) resumeAt() int { return max(s.whole.End, s.whole.Start+1) }
 
 func (l *Library) gmatch(L *lua.LState) int {
 	s, from := l.newSearch(L), 0
-	return give(L, L.NewClosure(func(L *lua.LState) int {
+	var iterator *lua.LFunction
+	iterator = L.NewClosure(func(L *lua.LState) int {
+		l.machine.RefuseLasting(L, iterator, "iterator")
 		s.state = L // It may be called in another coroutine.
 		if !s.next(from) {
 			return 0
 		}
 		from = s.resumeAt()
 		return s.pushCaptures(1)
-	}, L.Get(1), L.Get(2))) // The memory limit sees the strings as upvalues, and not in a Go closure.
+	}, L.Get(1), L.Get(2)) // The memory limit sees the strings as upvalues, and not in a Go closure.
+	return give(L, iterator)
 }
 
 func (l *Library) gsub(L *lua.LState) int {

@@ -119,7 +119,7 @@ func (l *Library) lineIterator(L *lua.LState, f *file, closeAtEnd bool) int {
 		if f.reader != nil {
 			line, err = l.readLine(L, f.reader)
 		}
-		if err == nil && line == lua.LNil && closeAtEnd {
+		if err == nil && line == lua.LNil && closeAtEnd && !f.lasting {
 			err = l.closeFile(f)
 		}
 		if err != nil {

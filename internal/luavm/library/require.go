@@ -23,7 +23,8 @@ type modules struct {
 
 func (l *Library) openPackage() {
 	L := l.machine.Main
-	m := &modules{Library: l, settings: l.module("package", functions{"seeall": seeAll}), loading: map[string]bool{}}
+	m := &modules{Library: l, settings: l.module("package", functions{"seeall": l.seeAll})}
+	m.loading = map[string]bool{}
 	loaders := L.CreateTable(2, 0)
 	loaders.Append(L.NewFunction(m.findPreloaded))
 	loaders.Append(L.NewFunction(m.findFile))
@@ -60,9 +61,9 @@ func (m *modules) require(L *lua.LState) int {
 	m.loading[name] = true
 	defer delete(m.loading, name)
 	if module := machine.Call1(L, loader, lua.LString(name)); module != lua.LNil {
-		L.SetField(m.loaded, name, module)
+		m.setField(L, m.loaded, name, module)
 	} else if L.GetField(m.loaded, name) == lua.LNil {
-		L.SetField(m.loaded, name, lua.LTrue)
+		m.setField(L, m.loaded, name, lua.LTrue)
 	}
 	return give(L, L.GetField(m.loaded, name))
 }
@@ -136,18 +137,16 @@ func (m *modules) declare(L *lua.LState) int {
 	if !ok {
 		const tableBytes = 512
 		m.machine.ReserveString(L, int64(strings.Count(name, "."))*tableBytes)
-		module, ok = L.FindTable(L.Env, name, 1).(*lua.LTable)
-		if !ok {
-			machine.Errorf(L, "name conflict for module '%s'", name)
-		}
-		L.SetField(m.loaded, name, module)
+		module = m.globalTable(L, name)
+		m.setField(L, m.loaded, name, module)
 	}
 	if L.GetField(module, "_NAME") == lua.LNil {
-		L.SetField(module, "_M", module)
-		L.SetField(module, "_NAME", lua.LString(name))
-		L.SetField(module, "_PACKAGE", lua.LString(name[:strings.LastIndexByte(name, '.')+1]))
+		m.setField(L, module, "_M", module)
+		m.setField(L, module, "_NAME", lua.LString(name))
+		m.setField(L, module, "_PACKAGE", lua.LString(name[:strings.LastIndexByte(name, '.')+1]))
 	}
 	if caller, _ := machine.Level(L, 1); caller != nil && !caller.Fn.IsG {
+		m.machine.BeforeChange(caller.Fn)
 		caller.Fn.Env = module
 	} else {
 		machine.Errorf(L, "'module' not called from a Lua function")
@@ -158,11 +157,32 @@ func (m *modules) declare(L *lua.LState) int {
 	return 0
 }
 
-func seeAll(L *lua.LState) int {
+// globalTable returns the table at a path such as "a.b", and makes those on the way that are missing.
+func (m *modules) globalTable(L *lua.LState, path string) *lua.LTable {
+	table := L.Env
+	for name := range strings.SplitSeq(path, ".") {
+		if table.RawGetString(name) == lua.LNil {
+			m.machine.Set(table, lua.LString(name), L.CreateTable(0, 1))
+		}
+		inner, ok := table.RawGetString(name).(*lua.LTable)
+		if !ok {
+			machine.Errorf(L, "name conflict for module '%s'", path)
+		}
+		table = inner
+	}
+	return table
+}
+
+func (l *Library) setField(L *lua.LState, object lua.LValue, key string, value lua.LValue) {
+	l.machine.BeforeAssignment(L, object)
+	L.SetField(object, key, value)
+}
+
+func (l *Library) seeAll(L *lua.LState) int {
 	module := check[*lua.LTable](L, 1)
 	if module.Metatable == lua.LNil {
-		module.Metatable = L.CreateTable(0, 1)
+		l.machine.SetMetatable(module, L.CreateTable(0, 1))
 	}
-	L.SetField(module.Metatable, "__index", L.Env)
+	l.setField(L, module.Metatable, "__index", L.Env)
 	return 0
 }

@@ -24,6 +24,7 @@ func (l *Library) sort(L *lua.LState) int {
 		}
 		return machine.IsTrueAnswer(L, machine.Call1(L, compare, a, b))
 	}
+	l.machine.BeforeChange(t)
 	s := sorter{state: L, table: t, less: less}
 	s.sort(1, tables.Length(t))
 	return 0

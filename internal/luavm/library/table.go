@@ -56,10 +56,10 @@ func (l *Library) insert(L *lua.LState) int {
 		machine.Errorf(L, "wrong number of arguments to 'insert'")
 	}
 	l.machine.Spend(L, max(end-position, 0))
+	l.machine.BeforeStore(t)
 	for i := end; i > position; i-- {
 		tables.SetAt(t, i, tables.At(t, i-1))
 	}
-	l.machine.BeforeStore(t)
 	tables.SetAt(t, position, L.Get(-1))
 	return 0
 }
@@ -72,6 +72,7 @@ func (l *Library) remove(L *lua.LState) int {
 		return 0
 	}
 	l.machine.Spend(L, last-position)
+	l.machine.BeforeChange(t)
 	removed := tables.At(t, position)
 	for i := position; i < last; i++ {
 		tables.SetAt(t, i, tables.At(t, i+1))

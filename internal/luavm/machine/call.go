@@ -84,9 +84,9 @@ func (m *Machine) follow(ctx context.Context) (stop func() bool) {
 
 // watch has the interpreter check the running call's context and budget before each instruction of L.
 func (m *Machine) watch(L *lua.LState) {
-	canBeStopped := m.ctx != nil && (m.metered() || m.ctx.Done() != nil)
+	needsWatching := m.ctx != nil && (m.metered() || m.snapshot != nil || m.ctx.Done() != nil)
 	switch {
-	case !canBeStopped:
+	case !needsWatching:
 		L.RemoveContext()
 	case m.hostsOwn && !m.metered():
 		L.SetContext(m.ctx)

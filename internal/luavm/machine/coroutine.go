@@ -36,6 +36,7 @@ func Status(L, thread *lua.LState) string {
 // Resume hands the top nargs values of L to thread and runs it. In their place
 // it leaves true and what the thread yielded or returned, or false and an error.
 func (m *Machine) Resume(L, thread *lua.LState, nargs int) {
+	m.RefuseLasting(L, thread, "coroutine")
 	frame, keep := peek.Top(L), L.GetTop()-nargs
 	if thrown := m.switchTo(L, thread, nargs); thrown != nil {
 		peek.Unwind(L, frame, keep)

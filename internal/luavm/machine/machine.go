@@ -24,11 +24,14 @@ type Machine struct {
 	Main *lua.LState
 	// Lend, unless nil, is called before a host's function, which may use the machine until takeBack.
 	Lend func(ctx context.Context) (lent context.Context, takeBack func())
+	// Keeper, unless nil, takes part in a [Snapshot].
+	Keeper Keeper
 
 	hostsOwn bool // The host made the state, which keeps gopher-lua's library and layout of tables.
 	limits   Limits
 	helpers  *codegen.Helpers
-	account  *account // nil with no limit on memory
+	account  *account  // nil with no limit on memory
+	snapshot *Snapshot // nil unless calls are rolled back
 	weak     weakTables
 	hook     func(thread *lua.LState)
 

@@ -31,6 +31,9 @@ func (t *meter) Err() error                { return t.machine.haltCause() }
 // Done gives nil for as long as it can, since the interpreter passes over that channel fastest.
 func (t *meter) Done() <-chan struct{} {
 	m := t.machine
+	if m.snapshot != nil {
+		m.beforeInstruction()
+	}
 	if !t.spend(1) || m.halt != nil {
 		stopped := make(chan struct{})
 		close(stopped)

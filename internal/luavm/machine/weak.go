@@ -17,6 +17,7 @@ type weakTables struct {
 
 // SetMetatable gives t a metatable, or none for LNil.
 func (m *Machine) SetMetatable(t *lua.LTable, metatable lua.LValue) {
+	m.BeforeChange(t)
 	t.Metatable = metatable
 	if !tables.IsWeak(t) {
 		return
@@ -43,8 +44,9 @@ func (m *Machine) ForceCollection(L *lua.LState) {
 	m.collectWeak()
 }
 
-// BeforeStore keeps a weak table from growing without ever being cleared.
+// BeforeStore is [Machine.BeforeChange] for a table that may grow, which a weak one must not without being cleared.
 func (m *Machine) BeforeStore(t *lua.LTable) {
+	m.BeforeChange(t)
 	if len(m.weak.tables) > 0 && tables.IsWeak(t) {
 		m.CollectWeakIfDue()
 	}

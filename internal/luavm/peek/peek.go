@@ -52,6 +52,7 @@ var (
 	mainLoop        = find[lua.LState]("mainLoop", "func(*lua.LState, *lua.callFrame)")
 	upvalueNext     = find[lua.Upvalue]("next", "*lua.Upvalue")
 	upvalueIndex    = find[lua.Upvalue]("index", "int")
+	typeMetatables  = find[lua.Global]("builtinMts", "map[int]lua.LValue")
 	stringConstants = find[lua.FunctionProto]("stringConstants", "[]string")
 )
 
@@ -162,6 +163,11 @@ func Continue(thread *lua.LState) {
 
 // TableOf returns the fields of t.
 func TableOf(t *lua.LTable) *Table { return (*Table)(unsafe.Pointer(t)) }
+
+// TypeMetatables returns the metatable of each type, such as strings, that has one for all its values.
+func TypeMetatables(L *lua.LState) *map[int]lua.LValue {
+	return at[map[int]lua.LValue](L.G, typeMetatables.Offset)
+}
 
 // ValuesOf returns the stack of values of L.
 func ValuesOf(L *lua.LState) *Values { return *at[*Values](L, valueStack.Offset) }

@@ -39,7 +39,7 @@ function Client:transfer(x) end
 ---@overload fun(...: any): any
 
 ---A program. Call it to run it, or print it to read it.
----@class Computation
+---@class Computation: function
 ---@overload fun(...: any): any
 local Computation = {}
 

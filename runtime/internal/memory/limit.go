@@ -24,6 +24,10 @@ type Limit struct {
 	Besides func(recount bool) int64
 	// DropCaches lets go of what can be made again.
 	DropCaches func()
+	// LastResort, unless nil, lets go of what is slow to make again, and reports whether there was any.
+	LastResort func() bool
+	// AlwaysTrack has tensors counted even without a bound.
+	AlwaysTrack bool
 
 	mutex    sync.Mutex
 	tensors  []weak.Pointer[tensor.Tensor]
@@ -49,7 +53,7 @@ func (l *Limit) Enabled() bool { return l.Bytes > 0 }
 
 // Track counts tensors for as long as they live.
 func (l *Limit) Track(blocks ...*tensor.Tensor) {
-	if !l.Enabled() {
+	if !l.Enabled() && !l.AlwaysTrack {
 		return
 	}
 	l.mutex.Lock()
@@ -94,6 +98,9 @@ func (l *Limit) SetAside(bytes int64, by Caller, peak *predict.HighWater) error 
 	if fits {
 		return nil
 	}
+	if by == Owner && l.LastResort != nil && l.LastResort() {
+		return l.SetAside(bytes, by, peak)
+	}
 	values := []report.Value{
 		{What: "the script's strings and tables", Bytes: besides},
 		{What: "traced programs", Bytes: programBytes},
@@ -105,6 +112,17 @@ func (l *Limit) SetAside(bytes int64, by Caller, peak *predict.HighWater) error 
 		values = append(values, liveTensor(x.Type(), int64(x.Type().Bytes())))
 	}
 	return outOfMemory(size(total+besides)+" would be in use, and the limit is "+size(l.Bytes), values)
+}
+
+// InUse returns the bytes of what the collector has not found dead, and of the runs in progress.
+func (l *Limit) InUse() (bytes int64) {
+	if l.Enabled() {
+		bytes = l.besides(false)
+	}
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	l.sweep()
+	return bytes + l.held + l.running
 }
 
 // Release gives back what was set aside.

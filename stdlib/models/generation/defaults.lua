@@ -1,6 +1,6 @@
 -- The options that a model's folder gives for generating text: those of generation_config.json, and its end tokens.
 local tl, host = ...
-local helpers = host.load("common/helpers")
+local helpers, lazily = host.load("common/helpers"), host.load("common/lazily")
 
 local OPTIONS = {
   do_sample = "do_sample", temperature = "temperature", top_k = "top_k", top_p = "top_p", min_p = "min_p",
@@ -51,7 +51,7 @@ end
 -- A chat model's turn may end with the tokenizer's token, though its config names only the end of a document.
 local function end_tokens(named, model)
   local ids, seen = {}, {}
-  for _, id in ipairs(tl.tree.leaves { named or {}, model.tokenizer.eos }) do
+  for _, id in ipairs(tl.tree.leaves { named, model.tokenizer.eos }) do
     local is_token = type(id) ~= "number" or id >= 0 and id < model.config.vocab
     if is_token and not seen[id] then table.insert(ids, id) end
     seen[id] = true
@@ -62,11 +62,16 @@ end
 ---@param model Model
 ---@return fun(use_file: boolean): table defaults
 return function(model)
-  return function(use_file)
+  local from_file = lazily(function()
     local path = model.folder and model.folder .. "/generation_config.json"
-    local options = use_file and path and host.exists(path) and read_file(path) or {}
-    local named = options.eos or model.folder and tl.json.load(model.folder .. "/config.json").eos_token_id
-    options.eos = end_tokens(named, model)
+    return path and host.exists(path) and read_file(path) or {}
+  end)
+  local configs_eos = lazily(function()
+    return model.folder and tl.json.load(model.folder .. "/config.json").eos_token_id or {}
+  end)
+  return function(use_file)
+    local options = use_file and helpers.merged(from_file()) or {}
+    options.eos = end_tokens(options.eos or configs_eos(), model)
     return options
   end
 end

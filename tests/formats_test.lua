@@ -21,7 +21,8 @@ local NEARLY = { rtol = 1e-3 }
 
 test.case("the rate goes by dtype", function(t)
   for dtype, want in pairs { bf16 = 2, f16 = 2, f32 = 20, f64 = 200, f8e4m3 = 1, i8 = 0.8, i32 = 20 } do
-    t:close({ [dtype] = milliseconds("arithmetic", product(), square(dtype), square(dtype)) }, { [dtype] = want }, NEARLY)
+    local got = milliseconds("arithmetic", product(), square(dtype), square(dtype))
+    t:close({ [dtype] = got }, { [dtype] = want }, NEARLY)
   end
 end)
 

@@ -198,7 +198,7 @@ var hazards = map[string]hazard{
 		tl.ones { 2400, 2400 }:shard(m:spec("x,-")):shard(m:spec("-,x"))`,
 		tlua.ErrOutOfMemory, "",
 	},
-	"huge cluster": {`tl.use_backend("h100_2000000000")`, nil, "a cluster has 1 to"},
+	"huge cluster": {`tl.use_backend("h100_2000000000")`, nil, "or 1 to 1048576 devices"},
 	"device lists": {
 		`tl.use_backend("h100_1000000") ` + keep + `tl.backend():devices() end`,
 		tlua.ErrOutOfMemory, "",

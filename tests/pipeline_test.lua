@@ -278,8 +278,8 @@ for _, schedule in ipairs { "interleaved", "zero_bubble", "dualpipe" } do
       local x = embed(p[1], batch)
       for chunk = 0, 5 do
         for part, f in ipairs { sine, sine, scale } do
-          for layer, own in ipairs(chunks[part + 1]) do
-            if own == chunk then x = f(tl.tree.map(function(w) return w[layer - 1] end, p[part + 1]), x) end
+          for number, own in ipairs(chunks[part + 1]) do
+            if own == chunk then x = f(tl.tree.map(function(w) return w[number - 1] end, p[part + 1]), x) end
           end
         end
       end

@@ -19060,6 +19060,67 @@ done6:
 	JGE        loop1
 
 done2:
+	CMPQ BX, $0x00000001
+	JL   done8
+
+loop7:
+	VBROADCASTSS constants<>+64(SB), Y0
+	VMOVAPS      Y0, Y0
+	MOVQ         CX, SI
+	MOVQ         cols+48(FP), DI
+	CMPQ         DI, $0x00000008
+	JL           done10
+
+loop9:
+	MOVQ    SI, R8
+	VMOVUPS (R8), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVAPS Y0, Y0
+	ADDQ    DX, R8
+	ADDQ    $0x00000020, SI
+	SUBQ    $0x00000008, DI
+	CMPQ    DI, $0x00000008
+	JGE     loop9
+
+done10:
+	CMPQ DI, $0x00000001
+	JL   done12
+
+loop11:
+	LEAQ         constants<>+0(SB), R9
+	MOVQ         DI, R8
+	NEGQ         R8
+	VMOVUPS      64(R9)(R8*4), Y1
+	MOVQ         SI, R8
+	VMASKMOVPS   (R8), Y1, Y2
+	VBROADCASTSS constants<>+64(SB), Y3
+	VBLENDVPS    Y1, Y2, Y3, Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVAPS      Y0, Y0
+	ADDQ         DX, R8
+	ADDQ         $0x00000020, SI
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000001
+	JGE          loop11
+
+done12:
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y0
+	VMOVSS     X0, (AX)
+	ADDQ       $0x00000004, AX
+	ADDQ       DX, CX
+	SUBQ       $0x00000001, BX
+	CMPQ       BX, $0x00000001
+	JGE        loop7
+
+done8:
 	VZEROUPPER
 	RET
 
@@ -19337,6 +19398,92 @@ done6:
 	JGE          loop1
 
 done2:
+	CMPQ BX, $0x00000001
+	JL   done8
+
+loop7:
+	VBROADCASTSS constants<>+212(SB), Y0
+	VMOVAPS      Y0, Y0
+	MOVQ         CX, SI
+	MOVQ         cols+48(FP), DI
+	CMPQ         DI, $0x00000008
+	JL           done10
+
+loop9:
+	MOVQ         SI, R8
+	VMOVUPS      (R8), Y1
+	VMAXPS       Y1, Y0, Y2
+	VMAXPS       Y0, Y1, Y3
+	VANDPS       Y3, Y2, Y2
+	VBROADCASTSS constants<>+96(SB), Y3
+	VCMPPS       $0x03, Y1, Y0, Y0
+	VBLENDVPS    Y0, Y3, Y2, Y0
+	VMOVAPS      Y0, Y0
+	ADDQ         DX, R8
+	ADDQ         $0x00000020, SI
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          loop9
+
+done10:
+	CMPQ DI, $0x00000001
+	JL   done12
+
+loop11:
+	LEAQ         constants<>+0(SB), R9
+	MOVQ         DI, R8
+	NEGQ         R8
+	VMOVUPS      64(R9)(R8*4), Y1
+	MOVQ         SI, R8
+	VMASKMOVPS   (R8), Y1, Y2
+	VBROADCASTSS constants<>+212(SB), Y3
+	VBLENDVPS    Y1, Y2, Y3, Y1
+	VMAXPS       Y1, Y0, Y2
+	VMAXPS       Y0, Y1, Y3
+	VANDPS       Y3, Y2, Y2
+	VBROADCASTSS constants<>+96(SB), Y3
+	VCMPPS       $0x03, Y1, Y0, Y0
+	VBLENDVPS    Y0, Y3, Y2, Y0
+	VMOVAPS      Y0, Y0
+	ADDQ         DX, R8
+	ADDQ         $0x00000020, SI
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000001
+	JGE          loop11
+
+done12:
+	VSHUFPS      $0x88, Y0, Y0, Y1
+	VSHUFPS      $0xdd, Y0, Y0, Y0
+	VMAXPS       Y0, Y1, Y2
+	VMAXPS       Y1, Y0, Y3
+	VANDPS       Y3, Y2, Y2
+	VBROADCASTSS constants<>+96(SB), Y3
+	VCMPPS       $0x03, Y0, Y1, Y0
+	VBLENDVPS    Y0, Y3, Y2, Y0
+	VSHUFPS      $0x88, Y0, Y0, Y1
+	VSHUFPS      $0xdd, Y0, Y0, Y0
+	VMAXPS       Y0, Y1, Y2
+	VMAXPS       Y1, Y0, Y3
+	VANDPS       Y3, Y2, Y2
+	VBROADCASTSS constants<>+96(SB), Y3
+	VCMPPS       $0x03, Y0, Y1, Y0
+	VBLENDVPS    Y0, Y3, Y2, Y0
+	VPERM2F128   $0x20, Y0, Y0, Y1
+	VPERM2F128   $0x31, Y0, Y0, Y0
+	VMAXPS       Y0, Y1, Y2
+	VMAXPS       Y1, Y0, Y3
+	VANDPS       Y3, Y2, Y2
+	VBROADCASTSS constants<>+96(SB), Y3
+	VCMPPS       $0x03, Y0, Y1, Y0
+	VBLENDVPS    Y0, Y3, Y2, Y0
+	VMOVSS       X0, (AX)
+	ADDQ         $0x00000004, AX
+	ADDQ         DX, CX
+	SUBQ         $0x00000001, BX
+	CMPQ         BX, $0x00000001
+	JGE          loop7
+
+done8:
 	VZEROUPPER
 	RET
 
@@ -19545,6 +19692,77 @@ done6:
 	JGE        loop1
 
 done2:
+	CMPQ BX, $0x00000001
+	JL   done8
+
+loop7:
+	VBROADCASTSS constants<>+208(SB), Y0
+	VMOVAPS      Y0, Y0
+	MOVQ         CX, SI
+	MOVQ         cols+48(FP), DI
+	CMPQ         DI, $0x00000008
+	JL           done10
+
+loop9:
+	MOVQ    SI, R8
+	VMOVUPS (R8), Y1
+	VMINPS  Y1, Y0, Y2
+	VMINPS  Y0, Y1, Y0
+	VORPS   Y0, Y2, Y0
+	VMOVAPS Y0, Y0
+	ADDQ    DX, R8
+	ADDQ    $0x00000020, SI
+	SUBQ    $0x00000008, DI
+	CMPQ    DI, $0x00000008
+	JGE     loop9
+
+done10:
+	CMPQ DI, $0x00000001
+	JL   done12
+
+loop11:
+	LEAQ         constants<>+0(SB), R9
+	MOVQ         DI, R8
+	NEGQ         R8
+	VMOVUPS      64(R9)(R8*4), Y1
+	MOVQ         SI, R8
+	VMASKMOVPS   (R8), Y1, Y2
+	VBROADCASTSS constants<>+208(SB), Y3
+	VBLENDVPS    Y1, Y2, Y3, Y1
+	VMINPS       Y1, Y0, Y2
+	VMINPS       Y0, Y1, Y0
+	VORPS        Y0, Y2, Y0
+	VMOVAPS      Y0, Y0
+	ADDQ         DX, R8
+	ADDQ         $0x00000020, SI
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000001
+	JGE          loop11
+
+done12:
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VMINPS     Y0, Y1, Y2
+	VMINPS     Y1, Y0, Y0
+	VORPS      Y0, Y2, Y0
+	VSHUFPS    $0x88, Y0, Y0, Y1
+	VSHUFPS    $0xdd, Y0, Y0, Y0
+	VMINPS     Y0, Y1, Y2
+	VMINPS     Y1, Y0, Y0
+	VORPS      Y0, Y2, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VMINPS     Y0, Y1, Y2
+	VMINPS     Y1, Y0, Y0
+	VORPS      Y0, Y2, Y0
+	VMOVSS     X0, (AX)
+	ADDQ       $0x00000004, AX
+	ADDQ       DX, CX
+	SUBQ       $0x00000001, BX
+	CMPQ       BX, $0x00000001
+	JGE        loop7
+
+done8:
 	VZEROUPPER
 	RET
 

@@ -21142,6 +21142,70 @@ done6:
 	JGE        loop1
 
 done2:
+	CMPQ BX, $0x00000001
+	JL   done8
+
+loop7:
+	VBROADCASTSS constants<>+200(SB), Z0
+	VMOVAPS      Z0, Z0
+	MOVQ         CX, SI
+	MOVQ         cols+48(FP), DI
+	CMPQ         DI, $0x00000010
+	JL           done10
+
+loop9:
+	MOVQ    SI, R8
+	VMOVUPS (R8), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVAPS Z0, Z0
+	ADDQ    DX, R8
+	ADDQ    $0x00000040, SI
+	SUBQ    $0x00000010, DI
+	CMPQ    DI, $0x00000010
+	JGE     loop9
+
+done10:
+	CMPQ DI, $0x00000001
+	JL   done12
+
+loop11:
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	MOVQ         SI, R8
+	VMOVUPS.Z    (R8), K1, Z1
+	VBROADCASTSS constants<>+200(SB), Z2
+	VMOVAPS      Z2, Z2
+	VMOVAPS      Z1, K1, Z2
+	VADDPS       Z2, Z0, Z0
+	VMOVAPS      Z0, Z0
+	ADDQ         DX, R8
+	ADDQ         $0x00000040, SI
+	SUBQ         $0x00000010, DI
+	CMPQ         DI, $0x00000001
+	JGE          loop11
+
+done12:
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z0
+	VMOVSS     X0, (AX)
+	ADDQ       $0x00000004, AX
+	ADDQ       DX, CX
+	SUBQ       $0x00000001, BX
+	CMPQ       BX, $0x00000001
+	JGE        loop7
+
+done8:
 	VZEROUPPER
 	RET
 
@@ -21715,6 +21779,106 @@ done6:
 	JGE          loop1
 
 done2:
+	CMPQ BX, $0x00000001
+	JL   done8
+
+loop7:
+	VBROADCASTSS constants<>+112(SB), Z0
+	VMOVAPS      Z0, Z0
+	MOVQ         CX, SI
+	MOVQ         cols+48(FP), DI
+	CMPQ         DI, $0x00000010
+	JL           done10
+
+loop9:
+	MOVQ         SI, R8
+	VMOVUPS      (R8), Z1
+	VMAXPS       Z1, Z0, Z2
+	VMAXPS       Z0, Z1, Z3
+	VANDPS       Z3, Z2, Z2
+	VBROADCASTSS constants<>+0(SB), Z3
+	VCMPPS       $0x03, Z1, Z0, K1
+	VMOVAPS      Z2, Z0
+	VMOVAPS      Z3, K1, Z0
+	VMOVAPS      Z0, Z0
+	ADDQ         DX, R8
+	ADDQ         $0x00000040, SI
+	SUBQ         $0x00000010, DI
+	CMPQ         DI, $0x00000010
+	JGE          loop9
+
+done10:
+	CMPQ DI, $0x00000001
+	JL   done12
+
+loop11:
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	MOVQ         SI, R8
+	VMOVUPS.Z    (R8), K1, Z1
+	VBROADCASTSS constants<>+112(SB), Z2
+	VMOVAPS      Z2, Z2
+	VMOVAPS      Z1, K1, Z2
+	VMAXPS       Z2, Z0, Z1
+	VMAXPS       Z0, Z2, Z3
+	VANDPS       Z3, Z1, Z1
+	VBROADCASTSS constants<>+0(SB), Z3
+	VCMPPS       $0x03, Z2, Z0, K1
+	VMOVAPS      Z1, Z0
+	VMOVAPS      Z3, K1, Z0
+	VMOVAPS      Z0, Z0
+	ADDQ         DX, R8
+	ADDQ         $0x00000040, SI
+	SUBQ         $0x00000010, DI
+	CMPQ         DI, $0x00000001
+	JGE          loop11
+
+done12:
+	VSHUFPS      $0x88, Z0, Z0, Z1
+	VSHUFPS      $0xdd, Z0, Z0, Z0
+	VMAXPS       Z0, Z1, Z2
+	VMAXPS       Z1, Z0, Z3
+	VANDPS       Z3, Z2, Z2
+	VBROADCASTSS constants<>+0(SB), Z3
+	VCMPPS       $0x03, Z0, Z1, K1
+	VMOVAPS      Z2, Z0
+	VMOVAPS      Z3, K1, Z0
+	VSHUFPS      $0x88, Z0, Z0, Z1
+	VSHUFPS      $0xdd, Z0, Z0, Z0
+	VMAXPS       Z0, Z1, Z2
+	VMAXPS       Z1, Z0, Z3
+	VANDPS       Z3, Z2, Z2
+	VBROADCASTSS constants<>+0(SB), Z3
+	VCMPPS       $0x03, Z0, Z1, K1
+	VMOVAPS      Z2, Z0
+	VMOVAPS      Z3, K1, Z0
+	VSHUFF32X4   $0x88, Z0, Z0, Z1
+	VSHUFF32X4   $0xdd, Z0, Z0, Z0
+	VMAXPS       Z0, Z1, Z2
+	VMAXPS       Z1, Z0, Z3
+	VANDPS       Z3, Z2, Z2
+	VBROADCASTSS constants<>+0(SB), Z3
+	VCMPPS       $0x03, Z0, Z1, K1
+	VMOVAPS      Z2, Z0
+	VMOVAPS      Z3, K1, Z0
+	VSHUFF32X4   $0x88, Z0, Z0, Z1
+	VSHUFF32X4   $0xdd, Z0, Z0, Z0
+	VMAXPS       Z0, Z1, Z2
+	VMAXPS       Z1, Z0, Z3
+	VANDPS       Z3, Z2, Z2
+	VBROADCASTSS constants<>+0(SB), Z3
+	VCMPPS       $0x03, Z0, Z1, K1
+	VMOVAPS      Z2, Z0
+	VMOVAPS      Z3, K1, Z0
+	VMOVSS       X0, (AX)
+	ADDQ         $0x00000004, AX
+	ADDQ         DX, CX
+	SUBQ         $0x00000001, BX
+	CMPQ         BX, $0x00000001
+	JGE          loop7
+
+done8:
 	VZEROUPPER
 	RET
 
@@ -22100,6 +22264,82 @@ done6:
 	JGE        loop1
 
 done2:
+	CMPQ BX, $0x00000001
+	JL   done8
+
+loop7:
+	VBROADCASTSS constants<>+108(SB), Z0
+	VMOVAPS      Z0, Z0
+	MOVQ         CX, SI
+	MOVQ         cols+48(FP), DI
+	CMPQ         DI, $0x00000010
+	JL           done10
+
+loop9:
+	MOVQ    SI, R8
+	VMOVUPS (R8), Z1
+	VMINPS  Z1, Z0, Z2
+	VMINPS  Z0, Z1, Z0
+	VORPS   Z0, Z2, Z0
+	VMOVAPS Z0, Z0
+	ADDQ    DX, R8
+	ADDQ    $0x00000040, SI
+	SUBQ    $0x00000010, DI
+	CMPQ    DI, $0x00000010
+	JGE     loop9
+
+done10:
+	CMPQ DI, $0x00000001
+	JL   done12
+
+loop11:
+	MOVQ         $-1, R8
+	BZHIQ        DI, R8, R8
+	KMOVW        R8, K1
+	MOVQ         SI, R8
+	VMOVUPS.Z    (R8), K1, Z1
+	VBROADCASTSS constants<>+108(SB), Z2
+	VMOVAPS      Z2, Z2
+	VMOVAPS      Z1, K1, Z2
+	VMINPS       Z2, Z0, Z1
+	VMINPS       Z0, Z2, Z0
+	VORPS        Z0, Z1, Z0
+	VMOVAPS      Z0, Z0
+	ADDQ         DX, R8
+	ADDQ         $0x00000040, SI
+	SUBQ         $0x00000010, DI
+	CMPQ         DI, $0x00000001
+	JGE          loop11
+
+done12:
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VMINPS     Z0, Z1, Z2
+	VMINPS     Z1, Z0, Z0
+	VORPS      Z0, Z2, Z0
+	VSHUFPS    $0x88, Z0, Z0, Z1
+	VSHUFPS    $0xdd, Z0, Z0, Z0
+	VMINPS     Z0, Z1, Z2
+	VMINPS     Z1, Z0, Z0
+	VORPS      Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VMINPS     Z0, Z1, Z2
+	VMINPS     Z1, Z0, Z0
+	VORPS      Z0, Z2, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VMINPS     Z0, Z1, Z2
+	VMINPS     Z1, Z0, Z0
+	VORPS      Z0, Z2, Z0
+	VMOVSS     X0, (AX)
+	ADDQ       $0x00000004, AX
+	ADDQ       DX, CX
+	SUBQ       $0x00000001, BX
+	CMPQ       BX, $0x00000001
+	JGE        loop7
+
+done8:
 	VZEROUPPER
 	RET
 

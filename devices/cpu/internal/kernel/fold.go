@@ -5,13 +5,14 @@ import (
 	"slices"
 )
 
-// A foldFunc reduces rows of cols elements, whose number is a multiple of the lanes.
+// A foldFunc reduces rows of cols elements.
 type foldFunc = func(dst, x []float32, cols int)
 
 // longRow is the length from which a row is worth a call of its own, and needs a sum in blocks.
 const longRow = 256
 
 // SumOfRows sets each element of dst to the sum of a row of x. The rows adjoin, and have cols > 0 elements.
+// Equal rows have equal sums, wherever they are.
 func SumOfRows(dst, x []float32, cols int) { foldRows(dst, x, cols, active.sumOfRows, Sum) }
 
 // MaxOfRows is [SumOfRows] for [MaxOf].
@@ -21,12 +22,12 @@ func MaxOfRows(dst, x []float32, cols int) { foldRows(dst, x, cols, active.maxOf
 func MinOfRows(dst, x []float32, cols int) { foldRows(dst, x, cols, active.minOfRows, MinOf) }
 
 func foldRows(dst, x []float32, cols int, together foldFunc, alone reduceFunc) {
-	x, done := x[:len(dst)*cols:len(x)], 0
+	x = x[: len(dst)*cols : len(x)]
 	if cols <= longRow {
-		done = inWholeVectors(len(dst))
-		together(dst[:done], x, cols)
+		together(dst, x, cols)
+		return
 	}
-	for i := done; i < len(dst); i++ {
+	for i := range dst {
 		dst[i] = alone(x[i*cols:][:cols])
 	}
 }

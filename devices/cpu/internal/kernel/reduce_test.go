@@ -67,6 +67,17 @@ func TestRowFolds(t *testing.T) {
 	})
 }
 
+func TestEqualRowsHaveEqualSums(t *testing.T) {
+	const rows = 21
+	kerneltest.EachLevel(t, func(c kerneltest.Case) {
+		for cols := 1; cols < 300; cols += 7 {
+			sums := c.Poisoned(rows)
+			kernel.SumOfRows(sums, slices.Repeat(c.Normal(cols), rows), cols)
+			c.Same(cols, sums, slices.Repeat(sums[:1], rows))
+		}
+	})
+}
+
 func TestFoldsOfDoubles(t *testing.T) {
 	kerneltest.EachLevel(t, func(c kerneltest.Case) {
 		for n := 1; n < 150; n++ {

@@ -32,7 +32,8 @@ func Unknown(kind, name string, known []string) error {
 
 // Near returns the first of the names that are closest to one, whatever their case, and whether it is close
 // enough to be what was meant: about a third of its letters differ at most, or one name is part of the other.
-// So "forwrad" is near "forward", and "gradient" is near "grad".
+// So "forwrad" is near "forward", and "gradient" is near "grad". To leave off all from a hyphen on counts as one
+// letter, so "qwen3-235b" is nearer to "qwen3-235b-a22b" than to "qwen3-32b".
 func Near(name string, known []string) (nearest string, ok bool) {
 	name = strings.ToLower(name[:min(len(name), maxLength)])
 	least := 0
@@ -42,6 +43,9 @@ func Near(name string, known []string) (nearest string, ok bool) {
 		shorter, longer := min(len(name), len(folded)), max(len(name), len(folded))
 		isPart := shorter >= 4 && (strings.Contains(name, folded) || strings.Contains(folded, name))
 		isMisspelt := 3*distance <= longer+1
+		if strings.HasPrefix(folded, name+"-") {
+			distance = 1
+		}
 		isClosestYet := !ok || distance < least
 		if (isPart || isMisspelt) && isClosestYet {
 			nearest, least, ok = candidate, distance, true

@@ -15,6 +15,7 @@ func TestOnlyANearNameIsSuggested(t *testing.T) {
 		{"forwrad", options, `; did you mean "forward"?`},
 		{"SPMD", options, `; did you mean "spmd"?`},
 		{"gradient", options, `; did you mean "grad"?`},
+		{"qwen3-235b", []string{"qwen3-235b-a22b", "qwen3-32b"}, `; did you mean "qwen3-235b-a22b"?`},
 		{"backward", options, "; choose from forward, grad, spmd"},
 		{"z", letters, ""},
 		{"z", nil, ""},

@@ -100,19 +100,8 @@ func leavingValues(ctx context.Context, g *graph.Graph) map[*graph.Value]bool {
 func checkOf(nodes []*graph.Node, leaving map[*graph.Value]bool) *Check {
 	computing := list.Filter(nodes, computes)
 	c := &Check{origin: nodes[0].Origin, isElementwise: !slices.ContainsFunc(nodes, mixesElements)}
-	isOwn := map[*graph.Value]bool{}
-	var inputs []*graph.Value
 	for _, n := range nodes {
-		for _, arg := range n.Args {
-			// The number in x / 0 or x + -inf is an input to the script. The coefficients of a formula are not.
-			number, isNumber := scalarOf(arg)
-			isStated := isNumber && (len(computing) == 1 || math.IsInf(number, 0))
-			if (!isOwn[arg] || isStated) && !slices.Contains(inputs, arg) {
-				inputs = append(inputs, arg)
-			}
-		}
 		for _, v := range n.Results {
-			isOwn[v] = true
 			if leaving[v] && v.DType.IsFloat() {
 				c.values = append(c.values, v)
 			}
@@ -122,8 +111,39 @@ func checkOf(nodes []*graph.Node, leaving map[*graph.Value]bool) *Check {
 	if len(computing) == 0 || c.results == 0 {
 		return nil
 	}
-	c.values = append(c.values, inputs...)
+	c.values = append(c.values, inputsOf(nodes, computing)...)
 	return c
+}
+
+// inputsOf lists what a call is given, in the order in which it computes with them. So the divisor of x / y is second,
+// even if the call's first node broadcasts it.
+func inputsOf(nodes, computing []*graph.Node) (inputs []*graph.Value) {
+	isOwn, visited := map[*graph.Node]bool{}, map[*graph.Node]bool{}
+	for _, n := range nodes {
+		isOwn[n] = true
+	}
+	var visit func(n *graph.Node)
+	visit = func(n *graph.Node) {
+		if visited[n] {
+			return
+		}
+		visited[n] = true
+		for _, arg := range n.Args {
+			// The number in x / 0 or x + -inf is an input to the script. The coefficients of a formula are not.
+			number, isNumber := scalarOf(arg)
+			isStated := isNumber && (len(computing) == 1 || math.IsInf(number, 0))
+			switch {
+			case isOwn[arg.Node] && !isStated:
+				visit(arg.Node)
+			case !slices.Contains(inputs, arg):
+				inputs = append(inputs, arg)
+			}
+		}
+	}
+	for _, n := range slices.Concat(computing, nodes) {
+		visit(n)
+	}
+	return inputs
 }
 
 // computes reports whether a node does more than to state, choose or move numbers. A NaN that stands for missing data

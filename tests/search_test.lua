@@ -164,6 +164,16 @@ test.case("what is given is kept", function(t)
   t:equal({ #results, tostring(results):find("^Predictions for h100_8") ~= nil }, { 2, true })
 end)
 
+test.case("with tokens, the table has the days and the cost", function(t)
+  local results = tl.search {
+    model = GPT, backend = tl.cluster { chip = "h100", devices = 1, price = 3 }, seq = 512, global_batch = 2,
+    tokens = 1e12, count = 1, quiet = true,
+  }
+  local training = results[1].report.training
+  local days, cost = tostring(results):match("step +days +cost .-\n1 +%S+ s +(%S+) +%$(%d+) ")
+  t:equal({ days, cost }, { ("%.2f"):format(training.days), ("%.0f"):format(training.cost) })
+end)
+
 test.case("if nothing fits, it says what comes closest and how many devices would do", function(t)
   local given = {
     model = "llama3-8b", backend = "small_8", seq = 256, global_batch = 128, quiet = true, count = 1,

@@ -1,6 +1,6 @@
 -- How the results of a search are shown.
 local _, host = ...
-local listing = host.load("common/listing")
+local joined, listing = host.load("common/helpers").joined, host.load("common/listing")
 local format = {}
 
 -- The mesh axes, such as "dp,fsdp", whose collectives take longest.
@@ -54,10 +54,18 @@ end
 ---@return string
 function format.gigabytes(bytes) return ("%.1f GB"):format(bytes / 1e9) end
 
+-- The heading and the cells of a step's time. With `tokens` they have the days too, and with a price the cost.
+local function time_columns(report)
+  local heading, cells, training = { "step" }, { ("%#.4g s"):format(report.step_seconds) }, report.training
+  if training then heading[2], cells[2] = "days", ("%.2f"):format(training.days) end
+  if training and training.price > 0 then heading[3], cells[3] = "cost", ("$%.0f"):format(training.cost) end
+  return heading, cells
+end
+
 local function cells_of(result)
   local report, settings = result.report, result.settings
-  return {
-    ("%#.4g s"):format(report.step_seconds),
+  local _, times = time_columns(report)
+  return joined(times, {
     ("%.1f%%"):format(100 * report.mfu),
     format.gigabytes(report.reserved_bytes + report.runtime_bytes),
     settings.dp, settings.fsdp, settings.tp, settings.pp, settings.cp, settings.ep,
@@ -67,7 +75,7 @@ local function cells_of(result)
     settings.sequence_parallel and "yes" or "no",
     settings.recompute,
     result.bottleneck,
-  }
+  })
 end
 
 ---@param estimates integer
@@ -81,11 +89,12 @@ end
 ---@param note? string
 ---@return string
 function format.table(results, note)
-  local heading = {
-    "step", "MFU", "memory", "dp", "fsdp", "tp", "pp", "cp", "ep", "expert_tp", "micro", "interleave", "sp",
-    "recompute", "bottleneck",
-  }
-  local title = ("Predictions for %s, the fastest first"):format(results[1].report.backend)
+  local best = results[1].report
+  local heading = joined(time_columns(best), {
+    "MFU", "memory", "dp", "fsdp", "tp", "pp", "cp", "ep", "expert_tp", "micro", "interleave", "sp", "recompute",
+    "bottleneck",
+  })
+  local title = ("Predictions for %s, the fastest first"):format(best.backend)
   local text = listing.table(title, heading, results, cells_of)
   return note and text .. "\n\n" .. note or text
 end

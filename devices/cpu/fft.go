@@ -11,7 +11,7 @@ import (
 )
 
 // hasFFTKernel leaves other lengths to the formula, which is made of transforms that it accepts.
-func hasFFTKernel(n *graph.Node) bool { return isF32(n) && fft.Takes(n.Op.(op.FFT).Length) }
+func hasFFTKernel(n *graph.Node) bool { return isF32(n) && fft.Takes(n.Op.(op.FFT)) }
 
 func lowerFFT(c *compiler, n *graph.Node, args []*value) []*value {
 	o, shape := n.Op.(op.FFT), args[0].Shape

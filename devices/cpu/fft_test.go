@@ -12,8 +12,8 @@ import (
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
-// These lengths take each radix, Cooley and Tukey's step (4200), Bluestein's method (67), and both (134).
-var fftLengths = []int{1, 2, 3, 4, 30, 61, 64, 67, 134, 400, 4200}
+// These lengths take each radix, Cooley and Tukey's step (8505), Bluestein's method (67), and both (134).
+var fftLengths = []int{1, 2, 3, 4, 30, 61, 64, 67, 134, 400, 8505}
 
 func TestRealFFTAgreesWithGonum(t *testing.T) {
 	const rows = 17 // One more than the lanes.

@@ -30,6 +30,7 @@ var fastPaths = map[reflect.Type]fastPath{
 	reflect.TypeFor[op.Reverse]():   {always, lowerMover},
 	reflect.TypeFor[op.Roll]():      {always, lowerMover},
 	reflect.TypeFor[op.Concat]():    {always, lowerMover},
+	reflect.TypeFor[op.Extend]():    {extendsPlanes, lowerExtend},
 
 	reflect.TypeFor[op.Pointwise]():  {always, lowerElementwise},
 	reflect.TypeFor[op.Select]():     {always, lowerElementwise},
@@ -64,6 +65,8 @@ var fastPaths = map[reflect.Type]fastPath{
 	reflect.TypeFor[op.EuclideanNorm]():    {isF32, lowerEuclideanNorm},
 	reflect.TypeFor[op.Norm]():             {hasShortRows, lowerNorm},
 	reflect.TypeFor[op.NormGrad]():         {hasShortRows, lowerNormGrad},
+	reflect.TypeFor[op.GroupNorm]():        {suitsGroupKernel, lowerGroupNorm},
+	reflect.TypeFor[op.GroupNormGrad]():    {suitsGroupKernel, lowerGroupNorm},
 	reflect.TypeFor[op.Attention]():        {fitsF32, lowerAttention},
 	reflect.TypeFor[op.AttentionGrad]():    {fitsF32, lowerAttentionGrad},
 }

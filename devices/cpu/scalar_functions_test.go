@@ -154,6 +154,7 @@ var (
 	exactFunctions = []op.Pointwise{
 		"add", "sub", "mul", "div", "rem", "mod", "floor_div", "maximum", "minimum", "neg", "abs", "sign", "relu",
 		"sqrt", "floor", "ceil", "round", "round_nearest_afz", "eq", "ne", "lt", "le", "gt", "ge", "isnan", "isfinite",
+		"relu6", "leaky_relu",
 	}
 	// Package kernel tests its float32 forms of the first list, which have bounds of their own.
 	commonFunctions = []op.Pointwise{

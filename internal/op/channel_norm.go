@@ -26,7 +26,7 @@ func channelNorms() []Def {
 		build:     groupNorm,
 		Doc: "Each group of channels of each example of x [batch, channels, ...] brought to mean 0 and variance 1. " +
 			"Each channel is then scaled and shifted. eps is 1e-5.",
-		Samples: samples{{floats(3, 4, 5), 2, floats(4), floats(4)}},
+		Samples: samples{{floats(3, 4, 5), 2, floats(4), floats(4)}, {floats(2, 6, 3, 6), 2, floats(6), floats(6)}},
 	}}
 }
 
@@ -100,15 +100,17 @@ func groupNorm(c *call) *value {
 	}
 	scale, bias := c.perChannel("scale", x, 1), c.perChannel("bias", x, 1)
 	d := affineDType(x, scale, bias)
+	x = widened(cast(x, d))
 
-	rows := reshape(widened(cast(x, d)), tensor.Shape{x.Shape[0], groups, x.Shape[1:].Size() / groups})
-	unscaled := full(c.Builder, rows.Shape[2:], 1, rows.DType)
-	y := reshape(apply(Norm{Center: true, Eps: c.notNegative("eps", 1e-5)}, rows, unscaled), x.Shape)
-	if scale != nil {
-		y = mul(y, broadcast(cast(scale, y.DType), y.Shape, []int{1}))
+	// The scale and the bias are repeated for each example, so that all leading axes are alike.
+	channels := tensor.Shape{x.Shape[0], groups, x.Shape[1] / groups}
+	repeated := func(v *value, otherwise float64) *value {
+		if v == nil {
+			return full(c.Builder, channels, otherwise, x.DType)
+		}
+		return broadcastTo(reshape(cast(v, x.DType), channels[1:]), channels)
 	}
-	if bias != nil {
-		y = add(y, broadcast(cast(bias, y.DType), y.Shape, []int{1}))
-	}
-	return cast(y, d)
+	inGroups := reshape(x, slices.Concat(channels, tensor.Shape{x.Shape[2:].Size()}))
+	y := apply(GroupNorm{c.notNegative("eps", 1e-5)}, inGroups, repeated(scale, 1), repeated(bias, 0))
+	return cast(reshape(y, x.Shape), d)
 }

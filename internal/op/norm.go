@@ -63,17 +63,21 @@ func alongRows(perRow, x *value) *value { return broadcastBack(perRow, x, []int{
 
 // normalised returns x before its scale and bias, and the factor that made it so.
 func (o Norm) normalised(x *value) (unit, factor *value) {
+	return o.normalisedAlong(x, []int{lastAxis(x)})
+}
+
+func (o Norm) normalisedAlong(x *value, axes []int) (unit, factor *value) {
 	x = widened(x)
 	if o.Center {
-		x = centred(x, []int{lastAxis(x)})
+		x = centred(x, axes)
 	}
 	shrink := o.shrinkage(x.DType)
 	small := mul(x, shrink)
-	meanSquare := add(rowMean(mul(small, small)), o.Eps*shrink*shrink)
+	meanSquare := add(mean(mul(small, small), axes), o.Eps*shrink*shrink)
 	rootMeanSquare := div(pointwise("sqrt", meanSquare), shrink)
 	// Squares that still overflow would make the row all zeros, with no sign of the fault.
 	perRow := where(pointwise("isfinite", meanSquare), div(1, rootMeanSquare), math.NaN())
-	factor = alongRows(perRow, x)
+	factor = broadcastBack(perRow, x, axes)
 	return mul(x, factor), factor
 }
 

@@ -3,7 +3,6 @@ package op
 import (
 	"slices"
 
-	"github.com/tlua/tlua/internal/list"
 	"github.com/tlua/tlua/runtime/tensor"
 )
 
@@ -56,51 +55,6 @@ func padEnds(x *value, before, after []int, fill any) *value {
 		shape[axis] += before[axis] + after[axis]
 	}
 	return padWith(x, before, shape, fill)
-}
-
-// extended adds copies of its own elements at the ends of each axis of x. With two more at each end, a b c becomes
-//
-//	reflect   c b a b c b a
-//	edge      a a a b c c c
-//	wrap      b c a b c a b
-func extended(x *value, before, after []int, mode string) *value {
-	for axis, size := range x.Shape {
-		widest := max(before[axis], after[axis])
-		if widest == 0 {
-			continue
-		}
-		if size == 0 || mode == "reflect" && widest >= size || mode == "wrap" && widest > size {
-			x.Builder().Fail("axis %d has %d elements, too few to pad by %d in the mode %q", axis, size, widest, mode)
-		}
-		parts := []*value{x}
-		if before[axis] > 0 {
-			parts = slices.Insert(parts, 0, margin(x, axis, before[axis], mode, false))
-		}
-		if after[axis] > 0 {
-			parts = append(parts, margin(x, axis, after[axis], mode, true))
-		}
-		x = concat(parts, axis)
-	}
-	return x
-}
-
-// margin is what [extended] adds at the start of an axis, or at its end.
-func margin(x *value, axis, width int, mode string, atEnd bool) *value {
-	// nearEnd takes some elements that are at a distance from one end.
-	nearEnd := func(last bool, distance, count int) *value {
-		if last {
-			return slice(x, axis, x.Shape[axis]-distance-count, count, 1)
-		}
-		return slice(x, axis, distance, count, 1)
-	}
-	switch mode {
-	case "reflect":
-		return reverse(nearEnd(atEnd, 1, width), []int{axis})
-	case "edge":
-		return broadcastTo(nearEnd(atEnd, 0, 1), list.With(x.Shape, axis, width))
-	default:
-		return nearEnd(!atEnd, 0, width)
-	}
 }
 
 // padWith puts x at an index of a tensor of the given shape, and fills the rest.

@@ -68,7 +68,7 @@ func init() {
 	for i := range binaries {
 		binaries[i].binary = true
 	}
-	for _, row := range slices.Concat(unaryRows(), specialRows(), binaries) {
+	for _, row := range slices.Concat(unaryRows(), specialRows(), activationRows(), binaries) {
 		if scalars[row.name] != nil {
 			panic("two scalar functions are named " + row.name)
 		}

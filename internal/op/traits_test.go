@@ -25,5 +25,7 @@ var (
 	_ graph.Checking       = CheckIndex{}
 	_ graph.Checking       = Assertion{}
 	_ graph.Batchable      = FFT{}
+	_ graph.Batchable      = Extend{}
+	_ graph.Batchable      = GroupNorm{}
 	_ graph.Lookup         = Gather{}
 )

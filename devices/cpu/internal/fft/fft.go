@@ -11,8 +11,8 @@ import (
 
 const (
 	lanes, point = kernel.FFTLanes, kernel.FFTPoint
-	// maxLength is the longest whose two buffers of points fit a second-level cache of 1 MiB.
-	maxLength = 4096
+	// maxPoints take 2 MiB in their two buffers. Beyond that, a lone line would leave too much of the work idle.
+	maxPoints = 8192
 )
 
 // radices returns the radix of each stage, and the part of the length that has only larger factors.
@@ -29,10 +29,20 @@ func radices(length int) (stages []int, rest int) {
 	return stages, length
 }
 
-// Takes reports whether a length is short, and has only small factors.
-func Takes(length int) bool {
-	_, rest := radices(length)
-	return length <= maxLength && rest == 1
+// isPaired reports whether each point holds two neighbouring real numbers, which halves the length of the transform.
+func isPaired(o op.FFT) bool { return o.Kind != op.Complex && o.Length%2 == 0 }
+
+func pointsOf(o op.FFT) int {
+	if isPaired(o) {
+		return o.Length / 2
+	}
+	return o.Length
+}
+
+// Takes reports whether a transform is short, and its length has only small factors.
+func Takes(o op.FFT) bool {
+	_, rest := radices(pointsOf(o))
+	return pointsOf(o) <= maxPoints && rest == 1
 }
 
 // A Plan is an [op.FFT] along the middle axis of row-major [outer, length, inner].
@@ -40,16 +50,21 @@ type Plan struct {
 	op.FFT
 	outer, inner int
 	stages       []kernel.FFTStage
+	// mirror leads from the transform of pairs to that of real numbers, or back.
+	mirror [][4]complex64
 }
 
-// NewPlan needs a length that [Takes] accepts.
+// NewPlan needs an op that [Takes] accepts.
 func NewPlan(o op.FFT, outer, inner int) *Plan {
 	p := &Plan{FFT: o, outer: outer, inner: inner}
-	stages, _ := radices(o.Length)
+	stages, _ := radices(pointsOf(o))
 	run := 1
 	for _, radix := range stages {
-		p.stages = append(p.stages, kernel.NewFFTStage(radix, o.Length/(run*radix), run))
+		p.stages = append(p.stages, kernel.NewFFTStage(radix, pointsOf(o)/(run*radix), run))
 		run *= radix
+	}
+	if isPaired(o) {
+		p.mirror = mirrorFactors(o)
 	}
 	return p
 }
@@ -60,18 +75,35 @@ func (p *Plan) Run(t workers.Threads, results, args [][]float32) {
 	if p.inner == 1 {
 		bundles = kernel.CeilDiv(p.outer, lanes)
 	}
-	size := p.Length * point
+	size := (pointsOf(p.FFT) + 1) * point
 	cost := float64(bundles*size) * float64(split.Memory+split.Vector*len(p.stages))
 	split.Ranges(t, bundles, split.Tasks(t, cost), func(first, end int) {
 		memory := scratch.Get(size, size)
 		defer memory.Release()
 		points, spare := memory.Take(size), memory.Take(size)
 		for index := first; index < end; index++ {
-			p.transform(p.bundle(index), results, args, points, spare)
+			switch b := p.bundle(index); {
+			case !isPaired(p.FFT):
+				p.transform(b, results, args, points, spare)
+			case p.Kind == op.FromReal:
+				p.fromPairs(b, results, args[0], points, spare)
+			default:
+				p.toPairs(b, results[0], args, points, spare)
+			}
 		}
 	})
 }
 
+// runStages returns the buffer that has the result, and the other.
+func (p *Plan) runStages(points, spare []float32) (result, free []float32) {
+	for i := range p.stages {
+		p.stages[i].Apply(spare, points)
+		points, spare = spare, points
+	}
+	return points, spare
+}
+
+// transform takes a point for each element.
 func (p *Plan) transform(b bundle, results, args [][]float32, points, spare []float32) {
 	taken, given := p.Lengths()
 	if p.Kind != op.Complex || b.lines < lanes {
@@ -79,25 +111,21 @@ func (p *Plan) transform(b bundle, results, args [][]float32, points, spare []fl
 	}
 	if p.Kind == op.ToReal {
 		// With the two parts exchanged, before and after, the transform is its own inverse.
-		b.load(points[lanes:], args[0], taken)
-		b.load(points, args[1], taken)
+		b.load(points[lanes:], point, args[0], taken)
+		b.load(points, point, args[1], taken)
 		p.weigh(points)
 	} else {
 		for part, arg := range args {
-			b.load(points[part*lanes:], arg, taken)
+			b.load(points[part*lanes:], point, arg, taken)
 		}
 	}
 
-	for i := range p.stages {
-		p.stages[i].Apply(spare, points)
-		points, spare = spare, points
-	}
-
+	points, _ = p.runStages(points, spare)
 	if p.Kind == op.ToReal {
 		points = points[lanes:]
 	}
 	for part, result := range results {
-		b.store(result, points[part*lanes:], given)
+		b.store(result, points[part*lanes:], point, given)
 	}
 }
 
@@ -128,18 +156,19 @@ func (p *Plan) bundle(index int) bundle {
 // in returns a tensor with lines of some length, from the bundle's first element on.
 func (b bundle) in(x []float32, length int) []float32 { return x[b.outer*length*b.inner+b.column:] }
 
-func (b bundle) load(points, x []float32, length int) {
+// load puts the elements of the lines in vectors of lanes that are a stride apart.
+func (b bundle) load(points []float32, stride int, x []float32, length int) {
 	if b.inner == 1 {
-		kernel.Transpose(points, point, b.in(x, length), length, b.lines, length)
+		kernel.Transpose(points, stride, b.in(x, length), length, b.lines, length)
 	} else {
-		kernel.Copy(points, point, b.in(x, length), b.inner, length, b.lines)
+		kernel.Copy(points, stride, b.in(x, length), b.inner, length, b.lines)
 	}
 }
 
-func (b bundle) store(y, points []float32, length int) {
+func (b bundle) store(y, points []float32, stride, length int) {
 	if b.inner == 1 {
-		kernel.Transpose(b.in(y, length), length, points, point, length, b.lines)
+		kernel.Transpose(b.in(y, length), length, points, stride, length, b.lines)
 	} else {
-		kernel.Copy(b.in(y, length), b.inner, points, point, length, b.lines)
+		kernel.Copy(b.in(y, length), b.inner, points, stride, length, b.lines)
 	}
 }

@@ -75,17 +75,22 @@ func (p Norm) backwardRows(lo, hi int, dx, dscale, x, scale, dy []float32) {
 	clear(dscale)
 	for i := lo; i < hi; i++ {
 		x, dy := row(x, i, p.N), row(dy, i, p.N)
-		mean, factor, accurate := p.statistics(x)
-		if accurate {
-			kernel.Affine(unit, x, mean, factor, 0)
-		} else {
-			factor = p.normalizeInFloat64(unit, x)
-		}
+		factor := p.normalizeInto(unit, x)
 		kernel.Mul(grad, dy, scale)
 		projection := kernel.Dot(grad, unit) / float32(p.N)
 		kernel.MulAdd(dscale, dy, unit, dscale)
 		kernel.NormGrad(row(dx, i, p.N), grad, unit, p.center(grad), projection, factor)
 	}
+}
+
+// normalizeInto sets unit to the normalised row, and returns the factor that it applied.
+func (p Norm) normalizeInto(unit, x []float32) float32 {
+	mean, factor, accurate := p.statistics(x)
+	if !accurate {
+		return p.normalizeInFloat64(unit, x)
+	}
+	kernel.Affine(unit, x, mean, factor, 0)
+	return factor
 }
 
 const (

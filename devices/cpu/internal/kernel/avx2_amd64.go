@@ -726,6 +726,18 @@ func modOfF32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
 func floorDivOfF32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
+func relu6OfF32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func hardsigmoidOfF32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func hardswishOfF32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func leakyReluOfF32AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
 func signOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
@@ -778,6 +790,18 @@ func modOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
 func floorDivOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func relu6OfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func hardsigmoidOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func hardswishOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func leakyReluOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
 func expOfF64AVX2(n int, dst *byte, x *byte, y *byte, z *byte) bool
@@ -1611,6 +1635,9 @@ func fftRadix4AVX2(dst []float32, src []float32, factors []float32, groups int, 
 func fftAnyRadixAVX2(dst []float32, src []float32, factors []float32, groups int, run int, stride int, radix int)
 
 //go:noescape
+func fftMirrorAVX2(dst []float32, src []float32, last []float32, factors []float32, count int)
+
+//go:noescape
 func roundBlocksAVX2(dst []struct {
 	Codes      [32]int8
 	Scale      float32
@@ -1986,6 +2013,10 @@ var avx2 = level{
 		{"rem", "f32"}:                   {remOfF32AVX2, 4, [4]int{4, 4, 4, 0}, true},
 		{"mod", "f32"}:                   {modOfF32AVX2, 4, [4]int{4, 4, 4, 0}, true},
 		{"floor_div", "f32"}:             {floorDivOfF32AVX2, 4, [4]int{4, 4, 4, 0}, true},
+		{"relu6", "f32"}:                 {relu6OfF32AVX2, 8, [4]int{4, 4, 0, 0}, false},
+		{"hardsigmoid", "f32"}:           {hardsigmoidOfF32AVX2, 8, [4]int{4, 4, 0, 0}, false},
+		{"hardswish", "f32"}:             {hardswishOfF32AVX2, 8, [4]int{4, 4, 0, 0}, false},
+		{"leaky_relu", "f32"}:            {leakyReluOfF32AVX2, 8, [4]int{4, 4, 4, 0}, false},
 		{"sign", "f64"}:                  {signOfF64AVX2, 4, [4]int{8, 8, 0, 0}, false},
 		{"round_nearest_afz", "f64"}:     {roundNearestAfzOfF64AVX2, 4, [4]int{8, 8, 0, 0}, false},
 		{"expm1", "f64"}:                 {expm1OfF64AVX2, 4, [4]int{8, 8, 0, 0}, false},
@@ -2004,6 +2035,10 @@ var avx2 = level{
 		{"rem", "f64"}:                   {remOfF64AVX2, 4, [4]int{8, 8, 8, 0}, true},
 		{"mod", "f64"}:                   {modOfF64AVX2, 4, [4]int{8, 8, 8, 0}, true},
 		{"floor_div", "f64"}:             {floorDivOfF64AVX2, 4, [4]int{8, 8, 8, 0}, true},
+		{"relu6", "f64"}:                 {relu6OfF64AVX2, 4, [4]int{8, 8, 0, 0}, false},
+		{"hardsigmoid", "f64"}:           {hardsigmoidOfF64AVX2, 4, [4]int{8, 8, 0, 0}, false},
+		{"hardswish", "f64"}:             {hardswishOfF64AVX2, 4, [4]int{8, 8, 0, 0}, false},
+		{"leaky_relu", "f64"}:            {leakyReluOfF64AVX2, 4, [4]int{8, 8, 8, 0}, false},
 		{"exp", "f64"}:                   {expOfF64AVX2, 8, [4]int{8, 8, 0, 0}, false},
 		{"log", "f64"}:                   {logOfF64AVX2, 4, [4]int{8, 8, 0, 0}, false},
 		{"log1p", "f64"}:                 {log1pOfF64AVX2, 4, [4]int{8, 8, 0, 0}, false},
@@ -2233,6 +2268,7 @@ var avx2 = level{
 	rotateF64:    rotateF64AVX2,
 	fftRadix4:    fftRadix4AVX2,
 	fftAnyRadix:  fftAnyRadixAVX2,
+	fftMirror:    fftMirrorAVX2,
 	quantized: quantizedKernels{
 		roundBlocks: roundBlocksAVX2,
 		int4: formatKernels{

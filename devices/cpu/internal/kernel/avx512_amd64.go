@@ -726,6 +726,18 @@ func modOfF32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
 func floorDivOfF32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
+func relu6OfF32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func hardsigmoidOfF32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func hardswishOfF32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func leakyReluOfF32AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
 func signOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
@@ -778,6 +790,18 @@ func modOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
 func floorDivOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func relu6OfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func hardsigmoidOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func hardswishOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func leakyReluOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
 func expOfF64AVX512(n int, dst *byte, x *byte, y *byte, z *byte) bool
@@ -1629,6 +1653,9 @@ func fftRadix4AVX512(dst []float32, src []float32, factors []float32, groups int
 func fftAnyRadixAVX512(dst []float32, src []float32, factors []float32, groups int, run int, stride int, radix int)
 
 //go:noescape
+func fftMirrorAVX512(dst []float32, src []float32, last []float32, factors []float32, count int)
+
+//go:noescape
 func roundBlocksAVX512(dst []struct {
 	Codes      [32]int8
 	Scale      float32
@@ -2060,6 +2087,10 @@ var avx512 = level{
 		{"rem", "f32"}:                   {remOfF32AVX512, 8, [4]int{4, 4, 4, 0}, true},
 		{"mod", "f32"}:                   {modOfF32AVX512, 8, [4]int{4, 4, 4, 0}, true},
 		{"floor_div", "f32"}:             {floorDivOfF32AVX512, 8, [4]int{4, 4, 4, 0}, true},
+		{"relu6", "f32"}:                 {relu6OfF32AVX512, 16, [4]int{4, 4, 0, 0}, false},
+		{"hardsigmoid", "f32"}:           {hardsigmoidOfF32AVX512, 16, [4]int{4, 4, 0, 0}, false},
+		{"hardswish", "f32"}:             {hardswishOfF32AVX512, 16, [4]int{4, 4, 0, 0}, false},
+		{"leaky_relu", "f32"}:            {leakyReluOfF32AVX512, 16, [4]int{4, 4, 4, 0}, false},
 		{"sign", "f64"}:                  {signOfF64AVX512, 8, [4]int{8, 8, 0, 0}, false},
 		{"round_nearest_afz", "f64"}:     {roundNearestAfzOfF64AVX512, 8, [4]int{8, 8, 0, 0}, false},
 		{"expm1", "f64"}:                 {expm1OfF64AVX512, 8, [4]int{8, 8, 0, 0}, false},
@@ -2078,6 +2109,10 @@ var avx512 = level{
 		{"rem", "f64"}:                   {remOfF64AVX512, 8, [4]int{8, 8, 8, 0}, true},
 		{"mod", "f64"}:                   {modOfF64AVX512, 8, [4]int{8, 8, 8, 0}, true},
 		{"floor_div", "f64"}:             {floorDivOfF64AVX512, 8, [4]int{8, 8, 8, 0}, true},
+		{"relu6", "f64"}:                 {relu6OfF64AVX512, 8, [4]int{8, 8, 0, 0}, false},
+		{"hardsigmoid", "f64"}:           {hardsigmoidOfF64AVX512, 8, [4]int{8, 8, 0, 0}, false},
+		{"hardswish", "f64"}:             {hardswishOfF64AVX512, 8, [4]int{8, 8, 0, 0}, false},
+		{"leaky_relu", "f64"}:            {leakyReluOfF64AVX512, 8, [4]int{8, 8, 8, 0}, false},
 		{"exp", "f64"}:                   {expOfF64AVX512, 32, [4]int{8, 8, 0, 0}, false},
 		{"log", "f64"}:                   {logOfF64AVX512, 8, [4]int{8, 8, 0, 0}, false},
 		{"log1p", "f64"}:                 {log1pOfF64AVX512, 8, [4]int{8, 8, 0, 0}, false},
@@ -2307,6 +2342,7 @@ var avx512 = level{
 	rotateF64:    rotateF64AVX512,
 	fftRadix4:    fftRadix4AVX512,
 	fftAnyRadix:  fftAnyRadixAVX512,
+	fftMirror:    fftMirrorAVX512,
 	quantized: quantizedKernels{
 		roundBlocks: roundBlocksAVX512,
 		int4: formatKernels{

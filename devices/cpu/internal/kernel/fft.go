@@ -1,6 +1,9 @@
 package kernel
 
-import "math"
+import (
+	"math"
+	"unsafe"
+)
 
 // These kernels take 16 Fourier transforms through the same steps, one in each lane. A point is element i of them all:
 // 16 real parts, and then 16 imaginary parts.
@@ -19,15 +22,21 @@ type FFTStage struct {
 	factors []float32
 }
 
+// RootOfUnity is exp(-2πi·power/n), and exact on the axes.
+func RootOfUnity(power, n int) complex128 {
+	sin, cos := math.Sincos(-2 * math.Pi * float64(power%n) / float64(n))
+	if 4*power%n == 0 {
+		return complex(math.Round(cos), math.Round(sin))
+	}
+	return complex(cos, sin)
+}
+
 // NewFFTStage computes the factors of a stage.
 func NewFFTStage(radix, groups, run int) FFTStage {
 	s, n := FFTStage{radix: radix, groups: groups, run: run}, radix*groups
 	addRoot := func(power int) {
-		sin, cos := math.Sincos(-2 * math.Pi * float64(power%n) / float64(n))
-		if isOnAnAxis := 4*power%n == 0; isOnAnAxis {
-			sin, cos = math.Round(sin), math.Round(cos)
-		}
-		s.factors = append(s.factors, float32(cos), float32(sin))
+		root := RootOfUnity(power, n)
+		s.factors = append(s.factors, float32(real(root)), float32(imag(root)))
 	}
 	for group := range groups {
 		for k := range radix {
@@ -53,6 +62,15 @@ func (s *FFTStage) Apply(dst, src []float32) {
 	} else {
 		active.fftAnyRadix(dst, src, s.factors, s.groups, s.run, stride, s.radix)
 	}
+}
+
+// FFTMirror makes each point from the one at its place in src and the one as far from the end. Its four factors
+// multiply the real and the imaginary part of the first, and those of the second. The slices must not overlap.
+func FFTMirror(dst, src []float32, factors [][4]complex64) {
+	count := len(factors)
+	dst, src = dst[:count*FFTPoint:len(dst)], src[:count*FFTPoint:len(src)]
+	asFloats := unsafe.Slice((*float32)(unsafe.Pointer(&factors[0])), 8*count)
+	active.fftMirror(dst, src, src[len(src)-FFTPoint:], asFloats, count)
 }
 
 // fftPoint is a point, as the portable kernels see it.
@@ -103,6 +121,17 @@ func fftAnyRadixPortable(dst, src, factors []float32, groups, run, stride, radix
 				}
 			}
 			*pointAt(dst, result*run+i) = sum
+		}
+	}
+}
+
+func fftMirrorPortable(dst, src, _, factors []float32, count int) {
+	for i := range count {
+		own, other, to, f := pointAt(src, i), pointAt(src, count-1-i), pointAt(dst, i), factors[8*i:][:8]
+		for lane := range FFTLanes {
+			a, b := own.get(lane)
+			c, d := other.get(lane)
+			to.set(lane, a*f[0]+b*f[2]+c*f[4]+d*f[6], a*f[1]+b*f[3]+c*f[5]+d*f[7])
 		}
 	}
 }

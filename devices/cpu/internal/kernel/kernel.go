@@ -83,6 +83,7 @@ type level struct {
 
 	fftRadix4   func(dst, src, factors []float32, groups, run, stride int)
 	fftAnyRadix func(dst, src, factors []float32, groups, run, stride, radix int)
+	fftMirror   func(dst, src, last, factors []float32, count int)
 
 	copyRows moveFunc
 	prefetch func(x []byte)

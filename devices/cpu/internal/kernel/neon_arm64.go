@@ -726,6 +726,18 @@ func modOfF32NEON(n int, dst *byte, x *byte, y *byte, z *byte) bool
 func floorDivOfF32NEON(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
+func relu6OfF32NEON(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func hardsigmoidOfF32NEON(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func hardswishOfF32NEON(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func leakyReluOfF32NEON(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
 func signOfF64NEON(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
@@ -778,6 +790,18 @@ func modOfF64NEON(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
 func floorDivOfF64NEON(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func relu6OfF64NEON(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func hardsigmoidOfF64NEON(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func hardswishOfF64NEON(n int, dst *byte, x *byte, y *byte, z *byte) bool
+
+//go:noescape
+func leakyReluOfF64NEON(n int, dst *byte, x *byte, y *byte, z *byte) bool
 
 //go:noescape
 func expOfF64NEON(n int, dst *byte, x *byte, y *byte, z *byte) bool
@@ -1623,6 +1647,9 @@ func fftRadix4NEON(dst []float32, src []float32, factors []float32, groups int, 
 func fftAnyRadixNEON(dst []float32, src []float32, factors []float32, groups int, run int, stride int, radix int)
 
 //go:noescape
+func fftMirrorNEON(dst []float32, src []float32, last []float32, factors []float32, count int)
+
+//go:noescape
 func roundBlocksNEON(dst []struct {
 	Codes      [32]int8
 	Scale      float32
@@ -1998,6 +2025,10 @@ var neon = level{
 		{"rem", "f32"}:                   {remOfF32NEON, 2, [4]int{4, 4, 4, 0}, true},
 		{"mod", "f32"}:                   {modOfF32NEON, 2, [4]int{4, 4, 4, 0}, true},
 		{"floor_div", "f32"}:             {floorDivOfF32NEON, 2, [4]int{4, 4, 4, 0}, true},
+		{"relu6", "f32"}:                 {relu6OfF32NEON, 4, [4]int{4, 4, 0, 0}, false},
+		{"hardsigmoid", "f32"}:           {hardsigmoidOfF32NEON, 4, [4]int{4, 4, 0, 0}, false},
+		{"hardswish", "f32"}:             {hardswishOfF32NEON, 4, [4]int{4, 4, 0, 0}, false},
+		{"leaky_relu", "f32"}:            {leakyReluOfF32NEON, 4, [4]int{4, 4, 4, 0}, false},
 		{"sign", "f64"}:                  {signOfF64NEON, 2, [4]int{8, 8, 0, 0}, false},
 		{"round_nearest_afz", "f64"}:     {roundNearestAfzOfF64NEON, 2, [4]int{8, 8, 0, 0}, false},
 		{"expm1", "f64"}:                 {expm1OfF64NEON, 2, [4]int{8, 8, 0, 0}, false},
@@ -2016,6 +2047,10 @@ var neon = level{
 		{"rem", "f64"}:                   {remOfF64NEON, 2, [4]int{8, 8, 8, 0}, true},
 		{"mod", "f64"}:                   {modOfF64NEON, 2, [4]int{8, 8, 8, 0}, true},
 		{"floor_div", "f64"}:             {floorDivOfF64NEON, 2, [4]int{8, 8, 8, 0}, true},
+		{"relu6", "f64"}:                 {relu6OfF64NEON, 2, [4]int{8, 8, 0, 0}, false},
+		{"hardsigmoid", "f64"}:           {hardsigmoidOfF64NEON, 2, [4]int{8, 8, 0, 0}, false},
+		{"hardswish", "f64"}:             {hardswishOfF64NEON, 2, [4]int{8, 8, 0, 0}, false},
+		{"leaky_relu", "f64"}:            {leakyReluOfF64NEON, 2, [4]int{8, 8, 8, 0}, false},
 		{"exp", "f64"}:                   {expOfF64NEON, 8, [4]int{8, 8, 0, 0}, false},
 		{"log", "f64"}:                   {logOfF64NEON, 2, [4]int{8, 8, 0, 0}, false},
 		{"log1p", "f64"}:                 {log1pOfF64NEON, 2, [4]int{8, 8, 0, 0}, false},
@@ -2245,6 +2280,7 @@ var neon = level{
 	rotateF64:    rotateF64NEON,
 	fftRadix4:    fftRadix4NEON,
 	fftAnyRadix:  fftAnyRadixNEON,
+	fftMirror:    fftMirrorNEON,
 	quantized: quantizedKernels{
 		roundBlocks: roundBlocksNEON,
 		int4: formatKernels{

@@ -35,6 +35,7 @@ var portable = level{
 
 	fftRadix4:   fftRadix4Portable,
 	fftAnyRadix: fftAnyRadixPortable,
+	fftMirror:   fftMirrorPortable,
 
 	abs:      inFloat64(math.Abs),
 	sqrt:     inFloat64(math.Sqrt),

@@ -17,6 +17,7 @@ const (
 func (g *generator) fftKernels() {
 	g.kernel("fftRadix4", "(dst, src, factors []float32, groups, run, stride int)", g.fftRadix4)
 	g.kernel("fftAnyRadix", "(dst, src, factors []float32, groups, run, stride, radix int)", g.fftAnyRadix)
+	g.kernel("fftMirror", "(dst, src, last, factors []float32, count int)", g.fftMirror)
 }
 
 type complexValue struct{ re, im value }
@@ -119,5 +120,24 @@ func (g *generator) fftAnyRadix() {
 			g.advance(rowBytes, factors)
 		})
 		g.advance(dstStride, src)
+	})
+}
+
+func (g *generator) fftMirror() {
+	dst, src, mirror, factors := g.pointer("dst"), g.pointer("src"), g.pointer("last"), g.pointer("factors")
+	g.repeat(g.integer("count"), func() {
+		for offset := 0; offset < lineBytes; offset += g.vectorBytes() {
+			own, other := g.loadComplex(at(src).Offset(offset)), g.loadComplex(at(mirror).Offset(offset))
+			sum := complexValue{g.zeros(1), g.zeros(1)}
+			for i, part := range []value{own.re, own.im, other.re, other.im} {
+				factor := g.broadcastComplex(at(factors).Offset(i * complexBytes))
+				g.into(sum.re, g.VFMADD231PS, part, factor.re)
+				g.into(sum.im, g.VFMADD231PS, part, factor.im)
+			}
+			g.storeComplex(at(dst).Offset(offset), sum)
+		}
+		g.advance(operand.U32(pointBytes), dst, src)
+		g.SUBQ(operand.U32(pointBytes), mirror)
+		g.advance(operand.U32(4*complexBytes), factors)
 	})
 }

@@ -8,6 +8,7 @@ func (g *generator) floatKernels() []typedKernel {
 	for _, d := range []dtype{f32, f64} {
 		kernels = append(kernels, typedKernel{op: "sign", args: []dtype{d}, result: d, formula: unary(g.sign)})
 		kernels = append(kernels, g.functionsInDoubles(d)...)
+		kernels = append(kernels, g.rectifiers(d)...)
 	}
 	e := elementary{g, f64}
 	for _, k := range []typedKernel{
@@ -66,6 +67,19 @@ func (g *generator) doubleComparisons() []typedKernel {
 		comparison("eq", equal), comparison("ne", notEqual), comparison("lt", less), comparison("le", lessEqual),
 		{op: "isnan", args: []dtype{f64}, result: boolean, formula: unary(isNaN)},
 		{op: "isfinite", args: []dtype{f64}, result: boolean, formula: unary(isFinite)},
+	}
+}
+
+func (g *generator) rectifiers(d dtype) []typedKernel {
+	relu6 := func(x value) value { return g.atMost(g.relu(x), 6) }
+	hardSigmoid := func(x value) value { return g.div(relu6(g.add(x, g.number(3))), g.number(6)) }
+	hardSwish := func(x value) value { return g.mul(x, hardSigmoid(x)) }
+	leaky := func(x, slope value) value { return g.choose(g.zeros(1), less, x, x, g.mul(x, slope)) }
+	return []typedKernel{
+		typedKernel{op: "relu6", formula: unary(relu6)}.on(d, 1),
+		typedKernel{op: "hardsigmoid", formula: unary(hardSigmoid)}.on(d, 1),
+		typedKernel{op: "hardswish", formula: unary(hardSwish)}.on(d, 1),
+		typedKernel{op: "leaky_relu", formula: binary(leaky)}.on(d, 2),
 	}
 }
 

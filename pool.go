@@ -128,20 +128,22 @@ func (p *Pool) Call(ctx context.Context, name string, args ...any) (results []an
 
 // Do gives f an idle runtime to itself, which it must not keep. All that f does with it counts as one call. It must
 // close neither that nor the pool. A Go function that a script of the pool has called gets the runtime of that script.
-func (p *Pool) Do(ctx context.Context, f func(rt *Runtime) error) (err error) {
+func (p *Pool) Do(ctx context.Context, f func(rt *Runtime) error) error {
 	if ctx == nil {
 		return errNoContext
 	}
-	m := p.lentTo(ctx)
-	if m == nil {
-		m, err = p.take(ctx)
-		if err != nil {
-			return err
-		}
-		started := time.Now()
-		defer func() { p.giveBack(m, started, err) }()
+	lender := p.lentTo(ctx)
+	if lender != nil {
+		return guarded(func() error { return f(lender.Runtime) })
 	}
-	return guarded(func() error { return f(m.Runtime) })
+	m, err := p.take(ctx)
+	if err != nil {
+		return err
+	}
+	started := time.Now()
+	defer func() { p.giveBack(m, started, err) }()
+	err = guarded(func() error { return f(m.Runtime) })
+	return err
 }
 
 // take waits for a turn, and returns the member that has been idle longest.

@@ -165,7 +165,8 @@ test.case("a window is predicted cheaper in proportion", function(t)
   end
   t:close(seconds(cache) / seconds(cache, 1024), 16, { rtol = 0.1 })
   local one_query = bf16 { 8, 32, 1, 128 }
-  t:close(seconds(one_query) / seconds(one_query, 1024), 32, { rtol = 0.2 })
+  local latency = seconds(one_query, 1) -- A step of decoding is so short that its launches count.
+  t:close((seconds(one_query) - latency) / (seconds(one_query, 1024) - latency), 32, { rtol = 0.2 })
 end)
 
 test.case("a token pays for its own experts only", function(t)

@@ -29,7 +29,7 @@ func TestRealFFTAgreesWithGonum(t *testing.T) {
 				for k, want := range reference.Coefficients(nil, x[row*n:][:n]) {
 					at := 2 * (row*(n/2+1) + k)
 					if off := cmplx.Abs(complex(got[at], got[at+1]) - want); !(off <= 2e-6*math.Sqrt(float64(n))) {
-						c.T.Fatalf("length %d, row %d: frequency %d is off by %g", n, row, k, off)
+						c.Fatalf("length %d, row %d: frequency %d is off by %g", n, row, k, off)
 					}
 				}
 			}

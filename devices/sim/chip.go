@@ -9,8 +9,8 @@ type Chip struct {
 	MatmulEfficiency float64 `json:"matmul_efficiency"`
 	// NarrowEfficiency is the share of that which is left each time that a narrow format doubles the peak. Zero is 1.
 	NarrowEfficiency float64 `json:"narrow_efficiency"`
-	// SustainedEfficiency is the share of the matrix units' rate that is left under a load of hours, when power and heat
-	// hold the clock below that of a benchmark. Zero is 1.
+	// SustainedEfficiency is the share of the matrix units' rate that is left under a load of hours, when power and
+	// heat hold the clock below that of a benchmark. Zero is 1.
 	SustainedEfficiency float64 `json:"sustained_efficiency"`
 	// AttentionEfficiency is like MatmulEfficiency for each generation of FlashAttention, or for kernels of their time.
 	AttentionEfficiency [3]float64 `json:"attention_efficiency"`

@@ -14,8 +14,8 @@ import (
 type Rounding struct {
 	// Precision, unless zero, is the format that the factors may be rounded to.
 	Precision sim.Format `listing:"omitzero"`
-	// Algorithm, unless zero, is the format that an imported program has its factors multiplied in, so many Passes over.
-	// It changes only a prediction.
+	// Algorithm, unless zero, is the format that an imported program has its factors multiplied in, so many Passes
+	// over. It changes only a prediction.
 	Algorithm sim.Format `listing:"omitzero"`
 	Passes    int        `listing:"omitzero"`
 	// roundedAlready says that other products have rounded both factors.

@@ -134,7 +134,9 @@ func (r *Prediction) adviceOnWaits() Advice {
 }
 
 func (r *Prediction) adviceOnCommunication(cause string) Advice {
-	advice := Advice{Problem: "communication", Cause: cause + ".", Try: "Try keeping tensors on the device that uses them."}
+	advice := Advice{
+		Problem: "communication", Cause: cause + ".", Try: "Try keeping tensors on the device that uses them.",
+	}
 	shares := r.axisShares()
 	if len(shares) == 0 {
 		return advice
@@ -142,7 +144,7 @@ func (r *Prediction) adviceOnCommunication(cause string) Advice {
 	longest := shares[0]
 	rows := list.Filter(r.Collectives, func(c Collective) bool { return c.route() == longest.Name })
 	advice.Axes = rows[0].Axes
-	advice.Cause = fmt.Sprintf("%s. The collectives %s take longest, %s.", cause, longest.Name, units.Seconds(longest.Amount))
+	advice.Cause += fmt.Sprintf(" The collectives %s take longest, %s.", longest.Name, units.Seconds(longest.Amount))
 	if len(advice.Axes) > 0 {
 		const try = "Try fewer devices %s, faster links for that axis, or more work on each device."
 		advice.Try = fmt.Sprintf(try, longest.Name)

@@ -117,6 +117,8 @@ func (p *Profile) page(sources []Source) ([]byte, error) {
 		Header:  page.Header{Heading: p.headline(), Caveat: profileCaveat, Notes: p.Notes},
 		Body:    []string{"timeline.html", "profile.html"},
 		Scripts: withTimelineScripts("profile.js"),
-		Data:    map[string]any{"report": &figures, "timeline": timeline, "time": p.timeShares(), "excerpts": quotes.places},
+		Data: map[string]any{
+			"report": &figures, "timeline": timeline, "time": p.timeShares(), "excerpts": quotes.places,
+		},
 	})
 }

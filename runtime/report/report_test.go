@@ -98,7 +98,8 @@ func TestJSONKeepsVersion1(t *testing.T) {
 
 func TestEveryFormSaysPredictionAndHasNoNull(t *testing.T) {
 	hollow := &Prediction{
-		Collectives: make([]Collective, 1), Meshes: make([]Mesh, 1), Timeline: make([]Lane, 1), Advice: make([]Advice, 1),
+		Collectives: make([]Collective, 1), Meshes: make([]Mesh, 1), Timeline: make([]Lane, 1),
+		Advice: make([]Advice, 1),
 	}
 	for _, r := range []*Prediction{{}, hollow, sample()} {
 		forms := map[string]string{

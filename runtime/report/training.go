@@ -27,7 +27,8 @@ func (r *Prediction) TrainingOn(tokens, tokensPerStep, price float64) Training {
 	hours := steps * r.StepSeconds / 3600
 	deviceHours := hours * float64(r.Devices)
 	return Training{
-		Tokens: tokens, Steps: steps, Days: hours / 24, DeviceHours: deviceHours, Price: price, Cost: price * deviceHours,
+		Tokens: tokens, Steps: steps, Days: hours / 24,
+		DeviceHours: deviceHours, Price: price, Cost: price * deviceHours,
 	}
 }
 

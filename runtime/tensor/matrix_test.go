@@ -33,7 +33,8 @@ func TestMatrices(t *testing.T) {
 		}
 	}
 	for _, shape := range []tensor.Shape{{}, {0, 2}, {1, 1, 1}} {
-		if _, err := tensor.ToMatrix(tensor.New(tensor.Type{DType: tensor.F32, Shape: shape}), mat.NewDense); err == nil {
+		x := tensor.New(tensor.Type{DType: tensor.F32, Shape: shape})
+		if _, err := tensor.ToMatrix(x, mat.NewDense); err == nil {
 			t.Errorf("shape %v made a matrix", shape)
 		}
 	}

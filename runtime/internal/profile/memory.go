@@ -102,7 +102,8 @@ const maxOwners = 12
 func (m *memory) ownersAtPeak(caller graph.Origin) (owners []report.Value) {
 	bytes := map[report.Value]int64{}
 	if m.arguments > 0 {
-		bytes[report.Value{What: "the arguments of " + caller.Op, Scope: caller.Scope, Where: caller.Where()}] = m.arguments
+		owner := report.Value{What: "the arguments of " + caller.Op, Scope: caller.Scope, Where: caller.Where()}
+		bytes[owner] = m.arguments
 	}
 	for _, b := range slices.AppendSeq(slices.Clone(m.freedSincePeak), maps.Values(m.live)) {
 		if b.number < m.madeAtPeak {

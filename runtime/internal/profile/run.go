@@ -53,7 +53,8 @@ type kernel struct {
 func (r *Run) Step(phase Phase, nodes []*graph.Node, blocks int) (end func()) {
 	r.recorder.catchUp()
 	outer := r.step
-	r.step = &step{phase: phase, whole: &kernel{nodes: nodes, start: r.recorder.since}, watches: make([]Stopwatch, blocks)}
+	whole := &kernel{nodes: nodes, start: r.recorder.since}
+	r.step = &step{phase: phase, whole: whole, watches: make([]Stopwatch, blocks)}
 	return func() {
 		r.countKernels()
 		r.step = outer

@@ -171,7 +171,8 @@ func (t *tally) report(end time.Duration) *report.Profile {
 		Calls:     list.Map(t.calls, func(c *report.Call) report.Call { return *c }),
 		PeakBytes: t.peakBytes, HeapBytes: t.heapBytes, Largest: t.largest,
 		Timeline: []report.Lane{{
-			Device: "the running program", Events: t.events, Memory: t.levels, PeakBytes: t.peakBytes, Largest: t.largest,
+			Device: "the running program", Events: t.events,
+			Memory: t.levels, PeakBytes: t.peakBytes, Largest: t.largest,
 		}},
 	}
 	p.Blocks, p.Lines = report.Rank(list.Map(t.lines, func(l *report.Line) report.Line { return *l }))

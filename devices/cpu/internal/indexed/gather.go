@@ -86,7 +86,7 @@ func gatherShortRows[T Word](l *Layout, picked, table []T, indices []int32) {
 			clear(to)
 			continue
 		}
-		for col, v := range table[row*inner:][:inner] {
+		for col, v := range table[row*inner:][:inner] { //nolint:staticcheck // A call of copy costs more.
 			to[col] = v
 		}
 	}

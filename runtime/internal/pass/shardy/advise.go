@@ -51,7 +51,7 @@ func (a advisor) goals(p *program) []goal {
 	var weights []*tensor
 	for _, param := range a.graph.Params {
 		// A step returns a gradient or a new value for each weight. Inference does not, but its data are token ids.
-		isLike := func(result *graph.Value) bool { return result.Type.Equal(param.Type) }
+		isLike := func(result *graph.Value) bool { return result.Equal(param.Type) }
 		isWeight := slices.ContainsFunc(a.graph.Results, isLike) || param.DType.IsFloat() && a.takesIDs()
 		if t := p.tensors[param]; t != nil && isWeight {
 			t.silent = true

@@ -11,7 +11,7 @@ import (
 // place is a line of the program, and the type of a value there.
 type place struct{ where, valueType string }
 
-func placeOf(n *graph.Node, v *graph.Value) place { return place{n.Origin.Where(), v.Type.String()} }
+func placeOf(n *graph.Node, v *graph.Value) place { return place{n.Origin.Where(), v.String()} }
 
 // sites lists where an author could write a constraint, in the order of the text: on what a line of the forward pass
 // hands to another, and on its matmuls and lookups. Each site has the values that one constraint would reach: that of

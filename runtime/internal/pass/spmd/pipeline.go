@@ -238,7 +238,8 @@ func (p pipelinePartitioner) totalLayouts(parts []pipeline.Part) []*mesh.Attr {
 func (p pipelinePartitioner) totalLayout(part int, total, term *graph.Value) *mesh.Attr {
 	isStack := total.Rank() > term.Rank()
 	var pending []int
-	if p.Parts[part].Stacked > 0 && !isStack { // All layers share this weight, so each stage has a term of its gradient.
+	if p.Parts[part].Stacked > 0 && !isStack {
+		// All layers share this weight, so each stage has a term of its gradient.
 		pending = []int{p.Axis}
 	}
 	m, leading := p.placeWeight(part, isStack)

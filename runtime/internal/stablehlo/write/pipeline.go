@@ -58,8 +58,8 @@ func replaceNodes(
 		if !ok {
 			return b.Apply(n.Op, args...)
 		}
-		regions := list.Map(nested.Regions(), func(r *graph.Graph) *graph.Graph { return replaceNodes(ctx, r, replace) })
-		return b.Apply(nested.WithRegions(regions), args...)
+		replaceInside := func(region *graph.Graph) *graph.Graph { return replaceNodes(ctx, region, replace) }
+		return b.Apply(nested.WithRegions(list.Map(nested.Regions(), replaceInside)), args...)
 	})
 }
 

@@ -105,7 +105,7 @@ func (c call) apply(def *op.Def, count int) int {
 	for i := range count {
 		args = append(args, c.toGo(c.Get(i+1)))
 	}
-	results, err := c.client.Call(c.context(), def.Name, args...)
+	results, err := c.callBuiltin(def.Name, args)
 	if def.List {
 		return c.result(results, err)
 	}
@@ -115,9 +115,17 @@ func (c call) apply(def *op.Def, count int) int {
 	return pushAll(c, results, err)
 }
 
+// callBuiltin applies an op of the table, even if a custom op has its name.
+func (c call) callBuiltin(name string, args []any) ([]*client.Array, error) {
+	if _, isTaken := c.client.LookupOp(name); isTaken {
+		name = op.Prefix + name
+	}
+	return c.client.Call(c.context(), name, args...)
+}
+
 // callOp returns the first result of an op.
 func (c call) callOp(name string, args ...any) *client.Array {
-	results, err := c.client.Call(c.context(), name, args...)
+	results, err := c.callBuiltin(name, args)
 	c.check(err)
 	return results[0]
 }

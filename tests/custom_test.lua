@@ -130,10 +130,19 @@ test.case("verify gives the simplest counterexample", function(t)
   t:equal(verdict(tl.abs, as_given, x)[2]:match("given .-:"), "given f32[2,4] as [-,-] pending sum over x:")
 end)
 
+test.case("a custom op may have the name of a built-in, which stays as it is", function(t)
+  local own = tl.define_op("softplus", {
+    forward = function(x) return tl.softplus(2 * x) end, spmd = tl.spmd.rule("softplus"),
+  })
+  local x = T { 0, 1, 2 }:shard(support.line():spec("x"))
+  t:close({ own(x), x:softplus() }, { (2 * x):exp():log1p(), x:exp():log1p() })
+  t:close(tl.jit(tl.op("softplus"))(x), own(x))
+end)
+
 test.case("mistakes", function(t)
   local x = T { 1, 2, 3 }:shard(support.line():spec("x"))
   local function defined(definition) return tl.define_op("bad", definition) end
-  t:fails("built-in", tl.define_op, "matmul", {})
+  t:fails("built-in", tl.define_op, "tl.matmul", {})
   t:fails({ "bad:", "no forward" }, defined {}, x)
   t:fails({ "bad:", "returns no tensor" }, defined { forward = function() end }, x)
   t:fails({ "bad:", "do not fit argument 0, which is f32[3]" }, defined { forward = tl.neg, spmd = "m n -> m n" }, x)

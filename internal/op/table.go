@@ -11,6 +11,7 @@ package op
 import (
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/tlua/tlua/internal/graph"
@@ -63,9 +64,12 @@ var table = sync.OnceValue(func() map[string]*Def {
 // Names returns the names in the op table, sorted.
 func Names() []string { return slices.Sorted(maps.Keys(table())) }
 
+// Prefix may come before the name of an op of the table, to tell it from a custom op of the same name.
+const Prefix = "tl."
+
 // Lookup returns a row of the op table. The caller must not change it.
 func Lookup(name string) (*Def, error) {
-	if def := table()[name]; def != nil {
+	if def := table()[strings.TrimPrefix(name, Prefix)]; def != nil {
 		return def, nil
 	}
 	return nil, spell.Unknown("op", name, Names())

@@ -48,9 +48,9 @@ func (c *Client) Call(ctx context.Context, name string, args ...any) (results []
 	return e.run(ctx, arrays), nil
 }
 
-// mustCall returns the first result of an op.
+// mustCall returns the first result of a built-in op.
 func (c *Client) mustCall(ctx context.Context, name string, args ...any) *Array {
-	results, err := c.Call(ctx, name, args...)
+	results, err := c.Call(ctx, c.builtinName(name), args...)
 	must(err)
 	return results[0]
 }

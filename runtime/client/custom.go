@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"strings"
 
 	"github.com/tlua/tlua/internal/graph"
 	"github.com/tlua/tlua/internal/list"
@@ -63,10 +64,11 @@ type customOp struct {
 }
 
 // DefineOp adds an op, or replaces the custom one of that name. [Client.Call] then takes the name, and
-// a script finds it with tl.op(name).
+// a script finds it with tl.op(name). A built-in op of the same name is still a script's, and Call takes it as
+// "tl.NAME". So a release that adds an op breaks no program.
 func (c *Client) DefineOp(name string, o Op) error {
-	if _, err := op.Lookup(name); err == nil || name == "" {
-		return fmt.Errorf("%q cannot name a custom op: it must be a new name, not a built-in op's", name)
+	if name == "" || strings.HasPrefix(name, op.Prefix) {
+		return fmt.Errorf("%q cannot name a custom op: it is empty, or starts as a built-in op's full name does", name)
 	}
 	switch {
 	case o.Forward == nil && o.Kernel == nil:
@@ -88,6 +90,14 @@ func (c *Client) DefineOp(name string, o Op) error {
 	c.opVersions++
 	custom.version, c.latestOp = c.opVersions, c.opVersions
 	return nil
+}
+
+// builtinName returns the name by which [Client.Call] means a built-in op.
+func (c *Client) builtinName(name string) string {
+	if c.customs[name] != nil {
+		return op.Prefix + name
+	}
+	return name
 }
 
 // LookupOp returns the definition of a custom op, with any sharding rule in Rule, and any kernel as a Forward.

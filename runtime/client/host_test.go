@@ -67,7 +67,7 @@ func TestMisuseIsAnError(t *testing.T) {
 		"must come from":     second(c.Put(nil)),
 		"array 0 is nil":     second(c.Fetch(t.Context(), nil)),
 		"needs a Forward":    c.DefineOp("mine", client.Op{}),
-		"a built-in op's":    c.DefineOp("add", client.Op{Forward: forward}),
+		"a built-in op's":    c.DefineOp("tl.add", client.Op{Forward: forward}),
 		"unknown reduction":  c.DefineOp("mine", client.Op{Forward: forward, Factors: "a -> a", Reduce: "mean"}),
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {

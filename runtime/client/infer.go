@@ -53,7 +53,7 @@ func (c *Client) infer(ctx context.Context, name string, args []any, o spmd.Opti
 	var common *mesh.Attr // The layout to which an op such as concat brings all its arguments.
 	comp := t.record(arrays, func(params []*graph.Value) []*graph.Value {
 		results := t.apply(name, args, params)
-		if def, err := op.Lookup(name); err == nil && !isBackward {
+		if def, err := op.Lookup(name); err == nil && !isBackward && c.customs[name] == nil {
 			common = def.Align(t.Builder, substitute(args, params)...)
 		}
 		return results

@@ -55,11 +55,11 @@ func (c *Client) BuiltinRule(name string) (*Rule, error) {
 		arrays := appendArrays(nil, args)
 		builtin := rule.Builtin{Types: list.Map(arrays, (*Array).Type)}
 		builtin.Trace = func(types []tensor.Type, attrs []*mesh.Attr) *graph.Graph {
-			comp := c.newTrace(graph.Origin{Op: name}).recordCall(name, args, abstracts(types, attrs))
+			comp := c.newTrace(graph.Origin{Op: name}).recordCall(c.builtinName(name), args, abstracts(types, attrs))
 			return simplify.Graph(ctx, comp.graph)
 		}
 		builtin.Infer = func(attrs []*mesh.Attr, o spmd.Options) (needed, results []*mesh.Attr) {
-			return c.infer(ctx, name, substitute(args, abstracts(builtin.Types, attrs)), o)
+			return c.infer(ctx, c.builtinName(name), substitute(args, abstracts(builtin.Types, attrs)), o)
 		}
 		needed, results = builtin.Layouts(ctx, list.Map(arrays, (*Array).Attr))
 		return needed, results, nil

@@ -23,7 +23,8 @@ const (
 	maxConstraintOps                         = 150_000 // in all those simulations together
 )
 
-// noticeableSaving is the share of the traffic that constraints must remove to be advised.
+// noticeableSaving is the share of both the traffic and the time that constraints must save to be advised. A smaller
+// one may come from where we and XLA differ.
 const noticeableSaving = 0.1
 
 // compareWithOwnLayouts adds to the report of a program under XLA what other layouts would save, and how to get them.
@@ -46,7 +47,7 @@ func (e *Executable) compareWithOwnLayouts(ctx context.Context, r *report.Predic
 		return
 	}
 	after := with(constraints)
-	if after.CommBytes > (1-noticeableSaving)*r.CommBytes {
+	if max(after.CommBytes/r.CommBytes, after.StepSeconds/r.StepSeconds) > 1-noticeableSaving {
 		return
 	}
 	advice := report.Advice{

@@ -71,11 +71,12 @@ const slack = 1
 
 // add takes a span unless it crosses the end of another. An overlap of no more than the slack is trimmed away.
 func (t *track) add(s span) bool {
+	latestStart := s.start + slack // Trims must not add up.
 	if len(t.spans) > 0 {
 		s.start = max(s.start, t.spans[len(t.spans)-1].start)
 	}
 	depth := len(t.openEnds)
-	for depth > 0 && t.openEnds[depth-1] <= s.start+slack {
+	for depth > 0 && t.openEnds[depth-1] <= latestStart {
 		s.start = max(s.start, t.openEnds[depth-1])
 		depth--
 	}

@@ -31,7 +31,7 @@ func TestComplete(t *testing.T) {
 		"x = para":                       "ms",
 		"x = 'é' ..para":                 "ms",
 		"params.blocks[1].":              "query",
-		"params.blocks[1].query:log_":    "softmax",
+		"params.blocks[1].query:log_":    "sigmoid,softmax",
 		"f(params.blocks[1].query:dist_": "attr",
 		"tl.ones{2}:cum":                 "prod,sum",
 		"tl.opt":                         "im",

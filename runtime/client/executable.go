@@ -297,18 +297,11 @@ func checkMeshes(g *graph.Graph, backend *Backend) error {
 		if err := check(n.Results); err != nil {
 			return &graph.Error{Origin: n.Origin, Err: err}
 		}
-		for _, region := range regionsOf(n) {
+		for _, region := range n.Regions() {
 			if err := checkMeshes(region, backend); err != nil {
 				return err
 			}
 		}
-	}
-	return nil
-}
-
-func regionsOf(n *graph.Node) []*graph.Graph {
-	if nested, ok := n.Op.(graph.Nested); ok {
-		return nested.Regions()
 	}
 	return nil
 }

@@ -42,7 +42,7 @@ func copiesIn(g *graph.Graph) (copies []Copy) {
 				copies = append(copies, Copy{from, to, n.Origin.Where()})
 			}
 		}
-		for _, region := range regionsOf(n) {
+		for _, region := range n.Regions() {
 			copies = append(copies, copiesIn(region)...)
 		}
 	}

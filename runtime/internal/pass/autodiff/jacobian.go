@@ -39,11 +39,12 @@ func elements(values []*graph.Value, numbers []int) (count int) {
 }
 
 // hasWhileLoop reports whether g has a loop that reverse mode cannot go through.
-func hasWhileLoop(g *graph.Graph) bool {
-	return slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool {
+func hasWhileLoop(g *graph.Graph) (found bool) {
+	g.EachNode(func(n *graph.Node) {
 		loop, isLoop := graph.LoopOf(n.Op)
-		return isLoop && !loop.Counted() || slices.ContainsFunc(n.Regions(), hasWhileLoop)
+		found = found || isLoop && !loop.Counted()
 	})
+	return found
 }
 
 type jacobian struct {

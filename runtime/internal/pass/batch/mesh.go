@@ -27,14 +27,11 @@ func OverMesh(b *graph.Builder, g *graph.Graph, args []*graph.Value, m *mesh.Mes
 
 // varyingAxes returns the mesh axes along which any value of g varies.
 func varyingAxes(g *graph.Graph) (axes mesh.AxisSet) {
-	for _, n := range g.Nodes {
+	g.EachNode(func(n *graph.Node) {
 		for _, v := range n.Results {
 			axes |= v.Varying
 		}
-		for _, region := range n.Regions() {
-			axes |= varyingAxes(region)
-		}
-	}
+	})
 	return axes
 }
 
